@@ -1,0 +1,80 @@
+# `make help` lists the targets. Everything that is made goes under build/.
+
+include tool-pins.env
+
+VERSION := 0.1.0
+BUILD   ?= build
+
+CLANG   := clang-$(CLANG_VERSION)
+CC      := $(CLANG)
+BPFTOOL ?= $(firstword $(wildcard /usr/sbin/bpftool) bpftool)
+LLHTTP  ?= /usr/share/llhttp
+
+WARNINGS := -Wall -Wextra -Werror -Wshadow -Wvla -Wformat=2 -Wmissing-prototypes
+CPPFLAGS := -std=gnu11 -D_GNU_SOURCE -DWEIR_VERSION='"$(VERSION)"' -I. \
+            -isystem $(BUILD)/generated -isystem /usr/share/include/llhttp
+CFLAGS   ?= -O2 -g
+LDFLAGS  ?= -fuse-ld=lld
+HARDEN   := -fPIE -fstack-protector-strong -D_FORTIFY_SOURCE=2 -ffunction-sections -fdata-sections
+SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
+LDLIBS   := -lbpf -lelf -lz -levent_core -lcares -lldns -lssl -lcrypto -ljansson -linih \
+            -lseccomp -lcap -lpsl -lidn2 -lunistring
+
+# Version 2 of the instruction set: Linux 6.1 loses track of the 32-bit bounds in version 3.
+BPF_FLAGS := -target bpf -mcpu=v2 -std=gnu11 -O2 -g -fno-strict-aliasing -I. \
+             -idirafter /usr/include/$(shell uname -m)-linux-gnu -ffile-prefix-map=$(CURDIR)=. \
+             $(filter-out -Wmissing-prototypes,$(WARNINGS))
+
+SOURCES   := $(sort $(shell find common policy loader user -name '*.c'))
+COMMANDS  := $(basename $(notdir $(filter user/cli/commands/%,$(SOURCES))))
+SKELETONS := $(patsubst bpf/%.bpf.c,$(BUILD)/generated/%.skel.h,$(wildcard bpf/*.bpf.c))
+GENERATED := $(SKELETONS) $(BUILD)/generated/commands.def
+OBJECTS   := $(SOURCES:%.c=$(BUILD)/obj/%.o)
+LLHTTP_OBJECTS := $(addprefix $(BUILD)/llhttp/,api.o http.o llhttp.o)
+
+# `make V=1` shows whole commands.
+say = $(if $(V),,@printf '  %-7s %s\n' $(1) $(2);) mkdir -p $(@D);
+
+.DELETE_ON_ERROR:
+.SECONDARY:
+.PHONY: all clean help FORCE
+
+all: $(BUILD)/weir compile_commands.json ## Build build/weir
+
+$(BUILD)/weir: $(OBJECTS) $(LLHTTP_OBJECTS)
+	$(call say,LINK,$@) $(CC) $(CFLAGS) $(LDFLAGS) -static-pie -Wl,--gc-sections,-z,relro,-z,now \
+	    -o $@ $^ $(LDLIBS)
+
+$(BUILD)/obj/%.o: %.c | $(GENERATED)
+	$(call say,CC,$<) $(CC) $(CPPFLAGS) $(WARNINGS) $(HARDEN) $(CFLAGS) -MD -MP -c -o $@ $<
+
+$(BUILD)/llhttp/%.o: $(LLHTTP)/%.c
+	$(call say,CC,$<) $(CC) $(CPPFLAGS) $(HARDEN) $(CFLAGS) -DLLHTTP_STRICT_MODE=1 -c -o $@ $<
+
+$(BUILD)/bpf/%.bpf.o: bpf/%.bpf.c
+	$(call say,BPF,$<) $(CLANG) $(BPF_FLAGS) -MD -MP -c -o $@ $<
+
+# Linking drops the DWARF sections and keeps BTF.
+$(BUILD)/generated/%.skel.h: $(BUILD)/bpf/%.bpf.o
+	$(call say,SKEL,$@) $(BPFTOOL) gen object $(<:.o=.linked.o) $< && \
+	    $(BPFTOOL) gen skeleton $(<:.o=.linked.o) name $*_bpf > $@
+
+# The table of commands is the list of files in user/cli/commands/.
+$(BUILD)/generated/commands.def: FORCE
+	@mkdir -p $(@D); printf 'COMMAND(%s)\n' $(COMMANDS) > $@.new; \
+	    if cmp -s $@.new $@; then rm $@.new; else mv $@.new $@; fi
+
+compile_commands.json: $(SOURCES) Makefile
+	@for file in $(SOURCES); do \
+	    printf '{"directory": "%s", "file": "%s", "command": "%s -c %s"}\n' '$(CURDIR)' $$file \
+	        '$(CC) $(filter-out -DWEIR_VERSION%,$(CPPFLAGS)) $(WARNINGS)' $$file; \
+	done | sed '1s/^/[/; $$!s/$$/,/; $$s/$$/]/' > $@
+
+clean: ## Remove what was built
+	rm -rf $(BUILD) compile_commands.json
+
+help: ## List the targets
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' $(MAKEFILE_LIST) | sort | expand -t 14
+
+include $(sort $(wildcard mk/*.mk))
+-include $(shell find $(BUILD)/obj $(BUILD)/sanitized $(BUILD)/bpf -name '*.d' 2>/dev/null)

@@ -1,0 +1,50 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/*
+ * Why traffic was refused. This list is the source of the enum, the codes in the log and in
+ * X-Proxy-Error, the counters and the table in docs/log.md. Numbers and codes are released: append.
+ */
+#pragma once
+
+/* clang-format off */
+#define REASONS(X) \
+    X(NONE,            "allowed",                "a rule allows it") \
+    X(UNLISTED,        "blocked-by-allowlist",   "no rule allows this name and port") \
+    X(DENIED,          "denied-by-rule",         "a rule denies it") \
+    X(CUT,             "cut",                    "the network is cut; `weir resume` restores it") \
+    X(METADATA,        "metadata-address",       "cloud metadata addresses are never reachable") \
+    X(PRIVATE,         "private-address",        "the address is private; add `private` to the rule if that is meant") \
+    X(NOT_GRANTED,     "address-not-granted",    "weir did not resolve an allowed name to this address and port") \
+    X(PROXY_ONLY,      "proxy-only",             "only the proxy may connect there; set HTTPS_PROXY") \
+    X(DNS,             "dns-not-allowed",        "only weir's resolver may ask DNS servers") \
+    X(PROTOCOL,        "protocol-not-allowed",   "only TCP may leave") \
+    X(INBOUND,         "inbound-port-closed",    "the port is not in /etc/egress/inbound-ports") \
+    X(UNKNOWN_FLOW,    "unknown-connection",     "the connection was not opened under the lock") \
+    X(UNGATED_DEVICE,  "interface-not-gated",    "the interface has no hello gate yet") \
+    X(PACKET,          "malformed-packet",       "IP options, extension headers and fragments are refused") \
+    X(NOT_TLS,         "not-tls",                "the client did not begin with a ClientHello; other protocols need a `tcp` rule") \
+    X(HELLO_MALFORMED, "hello-malformed",        "the ClientHello is malformed") \
+    X(HELLO_TOO_LARGE, "hello-too-large",        "the ClientHello is larger than 16 KiB") \
+    X(HELLO_REPEATED,  "hello-repeated",         "a handshake record came before the server answered the ClientHello") \
+    X(HELLO_CHANGED,   "retransmission-differs", "a retransmission differs from the bytes that were judged") \
+    X(HELLO_FORGOTTEN, "hello-pool-full",        "too many handshakes were under way to keep this one's bytes") \
+    X(URGENT_DATA,     "urgent-data",            "TCP urgent data is refused during a handshake") \
+    X(SYN_DATA,        "syn-data",               "data on a SYN is dropped; TCP sends it again after the handshake") \
+    X(SNI_MISSING,     "sni-missing",            "the ClientHello names no server") \
+    X(SNI_MALFORMED,   "sni-malformed",          "the server name is malformed or repeated") \
+    X(SNI_MISMATCH,    "sni-mismatch",           "the server name is not the host that was asked for") \
+    X(ECH,             "ech",                    "the ClientHello may hide another name; add `ech` to the rule to tolerate that") \
+    X(REVOKED,         "revoked",                "the rule that allowed this connection is gone") \
+    X(METHOD,          "method-not-allowed",     "the proxy serves CONNECT only") \
+    X(BAD_REQUEST,     "bad-request",            "the request is malformed or too large") \
+    X(TIMEOUT,         "timeout",                "the client did not finish its request or ClientHello in time") \
+    X(UNRESOLVED,      "unresolved",             "the name is allowed but does not resolve") \
+    X(UNREACHABLE,     "unreachable",            "the name is allowed but none of its addresses answers") \
+    X(OVERLOADED,      "overloaded",             "a limit on connections, questions or memory was reached")
+/* clang-format on */
+
+enum reason {
+#define X(name, code, advice) REASON_##name,
+    REASONS(X)
+#undef X
+    REASON_COUNT
+};

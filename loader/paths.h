@@ -1,0 +1,32 @@
+/* Where a sandbox keeps its files. */
+#pragma once
+
+#define PATHS_RUN_DIRECTORY "/run/weir"
+#define PATHS_SANDBOXES_DIRECTORY PATHS_RUN_DIRECTORY "/sandboxes"
+#define PATHS_LOG_DIRECTORY "/var/log/weir"
+
+/* The name of the sandbox that `weir start` makes of its own namespace. */
+#define PATHS_DEFAULT_SANDBOX "default"
+#define PATHS_NAME_MAX 48
+
+struct paths {
+    char name[PATHS_NAME_MAX + 1];
+    char directory[80];
+    char control[108];
+    char pid[108];
+    char sentinel[108];
+    char failure[108];
+    char log[108];
+};
+
+/* -EINVAL unless `name` is letters, digits, '.', '_' and '-', and begins with a letter or digit. */
+int paths_for(const char *name, struct paths *paths);
+
+/* Visits the sandboxes whose supervisor lives. Stops at, and returns, a negative result. */
+int paths_for_each_running(int (*visit)(void *context, const struct paths *paths), void *context);
+
+/*
+ * The sandbox that a command acts on: `name` if it is not NULL, else the only running one, else the
+ * default. With several running it fails with -EINVAL and lists them.
+ */
+int paths_choose(const char *name, struct paths *paths);

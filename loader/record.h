@@ -1,0 +1,57 @@
+/* What the log is told about one connection, packet or question. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "bpf/reasons.h"
+#include "policy/address.h"
+#include "policy/name.h"
+
+enum verdict {
+    VERDICT_ALLOWED,
+    VERDICT_REFUSED,
+    VERDICT_WOULD_REFUSE, /* let through by audit mode */
+    VERDICT_COUNT,
+};
+
+enum route {
+    ROUTE_PROXY,
+    ROUTE_DIRECT,
+    ROUTE_STAND_IN,
+    ROUTE_DNS,
+    ROUTE_COUNT,
+};
+
+/* A field that is not known is empty or zero. */
+struct record {
+    enum verdict verdict;
+    enum route route;
+    enum reason reason;
+    char host[NAME_SIZE]; /* any bytes: a refused name need not be well formed */
+    bool has_address;
+    struct address address;
+    uint16_t port;
+    const char *rule_file;
+    uint32_t rule_line;
+    uint32_t pid;
+    char process[16]; /* any bytes */
+    bool has_uid;
+    uint32_t uid;
+};
+
+/* Where the supervisor sends records. Both calls come from its event loop. */
+struct record_sink {
+    void (*write)(void *context, const struct record *record);
+    void (*flush)(void *context); /* ends a batch */
+    /* How many records could not be stored so far. */
+    uint64_t (*lost)(void *context);
+    void *context;
+};
+
+const char *verdict_name(enum verdict verdict);
+const char *route_name(enum route route);
+
+/* The code for the log and X-Proxy-Error, and a sentence for people. */
+const char *reason_code(enum reason reason);
+const char *reason_advice(enum reason reason);

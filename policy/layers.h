@@ -1,0 +1,44 @@
+/* From files and options to one policy: the layers, and what the floor forbids. */
+#pragma once
+
+#include "policy/policy.h"
+
+#define POLICY_FLOOR_PATH "/etc/egress/floor.txt"
+
+struct policy_sources {
+    const char *const *files; /* --policy */
+    size_t file_count;
+    bool use_default_file;    /* with no `files`: /etc/egress/allowlist.txt, else Squid's */
+    const char *const *rules; /* --allow */
+    size_t rule_count;
+    const char *workspace; /* the folder whose .sandbox-allowlist.txt may count, or NULL */
+    bool may_ask;          /* a person at the terminal may be asked to approve that file */
+};
+
+/*
+ * Reads the floor and `sources`. Every warning and error goes to `diagnostics`, a line each, as
+ * "file:line: cause". Any error gives -EINVAL, with the first one as the message.
+ */
+int policy_load(const struct policy_sources *sources, FILE *diagnostics, struct policy **policy);
+
+/*
+ * Makes a new policy from `base` and more rules, in the command layer and under the same floor,
+ * without reading `base`'s files again. `origin` stands for their file name.
+ */
+int policy_extend(const struct policy *base, const char *origin, const char *const *rules,
+                  size_t rule_count, FILE *diagnostics, struct policy **policy);
+
+/* What a floor can forbid beside features of rules. */
+enum policy_mode {
+    POLICY_MODE_AUDIT,
+    POLICY_MODE_DEGRADED, /* any mode with fewer guarantees, such as --rootless */
+};
+
+/* -EPERM if the floor forbids `mode`, with a message that names its line and the fix. */
+int policy_permits(const struct policy *policy, enum policy_mode mode);
+
+/* The file that `weir allow --save` appends to, or NULL if `sources` have none. */
+const char *policy_save_path(const struct policy_sources *sources);
+
+/* Appends one rule to a list, atomically and in the list's own encoding and line ends. */
+int policy_save_rule(const char *path, const char *rule);

@@ -1,0 +1,15 @@
+/* Host names in the one form that rules, grants and the log use. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#define NAME_LENGTH_MAX 253
+#define NAME_SIZE 256
+
+/*
+ * Brings a name from the wire (CONNECT, DNS, a control message) to canonical form: lower case, no
+ * final dot. False unless it is labels of 1 to 63 letters, digits, '-' and '_', and its last label
+ * is not a number.
+ */
+bool name_normalize(const char *text, size_t length, char name[NAME_SIZE]);

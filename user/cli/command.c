@@ -1,0 +1,170 @@
+#include "user/cli/command.h"
+
+#include <assert.h>
+#include <getopt.h>
+#include <stdarg.h>
+#include <string.h>
+
+#include "common/cleanup.h"
+#include "common/error.h"
+#include "common/text.h"
+
+#define OPTIONS_MAX 32
+#define FIRST_LONG_ONLY 256 /* getopt's value for an option without a letter, less its index */
+
+struct option_values {
+    const char **list;
+    size_t count;
+};
+
+static size_t count_options(const struct command *command)
+{
+    size_t count = 0;
+
+    while (command->options && command->options[count].name)
+        count++;
+    assert(count < OPTIONS_MAX);
+    return count;
+}
+
+static void print_help(const struct command *command)
+{
+    size_t count = count_options(command);
+
+    printf("Usage: weir %s%s%s%s\n\n%s.\n", command->name, count ? " [OPTIONS]" : "",
+           command->operands ? " " : "", command->operands ?: "", command->summary);
+    if (command->description)
+        printf("\n%s\n", command->description);
+    if (count)
+        printf("\nOptions:\n");
+
+    for (size_t i = 0; i < count; i++) {
+        const struct command_option *option = &command->options[i];
+        char letter[8] = "";
+        char form[64];
+
+        if (option->letter)
+            text_format(letter, sizeof(letter), "-%c, ", option->letter);
+        text_format(form, sizeof(form), "%s--%s %s", letter, option->name, option->value ?: "");
+        printf("  %-27s %s\n", form, option->help);
+    }
+
+    printf("\nExample:\n");
+    for (const char *line = command->example; *line;) {
+        int length = (int)strcspn(line, "\n");
+
+        printf("  %.*s\n", length, line);
+        line += length + (line[length] == '\n');
+    }
+}
+
+static int option_key(const struct command *command, size_t index)
+{
+    return command->options[index].letter ?: FIRST_LONG_ONLY + (int)index;
+}
+
+/* Returns a status to exit with, or -1 to go on and run the command. */
+static int parse_options(struct arguments *arguments, int argc, char **argv)
+{
+    const struct command *command = arguments->command;
+    struct option table[OPTIONS_MAX + 1] = {{"help", no_argument, NULL, 'h'}};
+    char letters[2 * OPTIONS_MAX + 4];
+    char *end = stpcpy(letters, command->runs_command ? "+:h" : ":h");
+    size_t count = count_options(command);
+
+    for (size_t i = 0; i < count; i++) {
+        const struct command_option *option = &command->options[i];
+
+        table[i + 1] =
+            (struct option){option->name, option->value != NULL, NULL, option_key(command, i)};
+        if (option->letter) {
+            *end++ = option->letter;
+            end = stpcpy(end, option->value ? ":" : "");
+        }
+    }
+
+    for (int key; (key = getopt_long(argc, argv, letters, table, NULL)) != -1;) {
+        if (key == 'h') {
+            print_help(command);
+            return STATUS_SUCCESS;
+        }
+        if (key == ':')
+            return command_misused(arguments, "%s needs a value", argv[optind - 1]);
+        if (key == '?')
+            return command_misused(arguments, "unknown option %s", argv[optind - 1]);
+        for (size_t i = 0; i < count; i++) {
+            if (key == option_key(command, i))
+                arguments->values[i].list[arguments->values[i].count++] = optarg;
+        }
+    }
+    return -1;
+}
+
+int command_main(const struct command *command, int argc, char **argv)
+{
+    struct option_values values[OPTIONS_MAX] = {0};
+    struct arguments arguments = {.command = command, .values = values};
+    AUTO_FREE const char **lists = calloc((size_t)argc * OPTIONS_MAX, sizeof(*lists));
+
+    if (!lists)
+        return command_failed(fail_memory());
+    for (size_t i = 0; i < OPTIONS_MAX; i++)
+        values[i].list = lists + i * argc;
+
+    int status = parse_options(&arguments, argc, argv);
+
+    if (status >= 0)
+        return status;
+    arguments.operands = argv + optind;
+    arguments.operand_count = argc - optind;
+    if (arguments.operand_count && !command->operands)
+        return command_misused(&arguments, "unexpected \"%s\"", arguments.operands[0]);
+    return command->run(&arguments);
+}
+
+const char *const *option_list(const struct arguments *arguments, const char *name, size_t *count)
+{
+    for (size_t i = 0; i < count_options(arguments->command); i++) {
+        if (strcmp(arguments->command->options[i].name, name) == 0) {
+            *count = arguments->values[i].count;
+            return arguments->values[i].list;
+        }
+    }
+    /* Commands that share code need not share every option. */
+    *count = 0;
+    return NULL;
+}
+
+bool option_given(const struct arguments *arguments, const char *name)
+{
+    size_t count;
+
+    option_list(arguments, name, &count);
+    return count > 0;
+}
+
+const char *option_value(const struct arguments *arguments, const char *name)
+{
+    size_t count;
+    const char *const *list = option_list(arguments, name, &count);
+
+    return count ? list[count - 1] : NULL;
+}
+
+int command_misused(const struct arguments *arguments, const char *format, ...)
+{
+    char mistake[1024];
+    va_list rest;
+
+    va_start(rest, format);
+    vsnprintf(mistake, sizeof(mistake), format, rest);
+    va_end(rest);
+    notice("%s; see `weir %s --help`", mistake, arguments->command->name);
+    return STATUS_USAGE;
+}
+
+int command_failed(int error)
+{
+    notice("%s", error_message());
+    return error == -EINVAL ? STATUS_USAGE : STATUS_NEGATIVE;
+}

@@ -1,0 +1,72 @@
+/* A command of the `weir` binary. user/cli/commands/NAME.c defines `command_NAME`. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "common/macros.h"
+
+enum status {
+    STATUS_SUCCESS = 0,
+    STATUS_NEGATIVE = 1,     /* a check or verdict is negative, or the work failed */
+    STATUS_USAGE = 2,        /* wrong usage or an invalid policy */
+    STATUS_NO_SANDBOX = 125, /* a command that runs CMD could not make its sandbox */
+    STATUS_NOT_EXECUTABLE = 126,
+    STATUS_NOT_FOUND = 127,
+};
+
+/* The headings of `weir --help`. */
+enum command_group {
+    GROUP_SANDBOX,
+    GROUP_CHANGE,
+    GROUP_OBSERVE,
+    GROUP_POLICY,
+    GROUP_PROJECT,
+    GROUP_INTERNAL, /* not listed */
+};
+
+struct command_option {
+    const char *name;
+    const char *value; /* its placeholder in the help; NULL for a switch */
+    const char *help;
+    char letter; /* a short form, or 0 */
+};
+
+#define OPTION_SANDBOX {"sandbox", "NAME", "the sandbox, when several run", 0}
+
+/* What the user typed. Everything in it lives until the process ends. */
+struct arguments {
+    const struct command *command;
+    char **operands; /* ends with NULL */
+    size_t operand_count;
+    struct option_values *values;
+};
+
+struct command {
+    const char *name;
+    enum command_group group;
+    const char *summary;                  /* one line, for the list of commands */
+    const char *operands;                 /* as in the usage line; NULL if it takes none */
+    const char *description;              /* optional paragraphs, wrapped at 80 columns */
+    const char *example;                  /* shell lines */
+    const struct command_option *options; /* ends with an empty entry; may be NULL */
+    bool runs_command;                    /* options end at the first operand, which begins CMD */
+    int (*run)(const struct arguments *arguments); /* returns the exit status */
+};
+
+/* Parses `argv`, whose first word is the command's name, and runs the command. */
+int command_main(const struct command *command, int argc, char **argv);
+
+bool option_given(const struct arguments *arguments, const char *name);
+
+/* The option's last value, or NULL. */
+const char *option_value(const struct arguments *arguments, const char *name);
+
+/* Every value of an option that may be repeated, in order. */
+const char *const *option_list(const struct arguments *arguments, const char *name, size_t *count);
+
+/* Prints the mistake and where to find help. Returns STATUS_USAGE. */
+int command_misused(const struct arguments *arguments, const char *format, ...) PRINTF_LIKE(2);
+
+/* Prints error_message(). Returns STATUS_USAGE for -EINVAL and STATUS_NEGATIVE otherwise. */
+int command_failed(int error);
