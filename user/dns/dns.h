@@ -6,7 +6,6 @@
  */
 #pragma once
 
-#include <event2/event.h>
 #include <sys/queue.h>
 
 #include "common/cleanup.h"
@@ -19,21 +18,21 @@ struct link;
  * Call it once the link has its setup, and before the worker confines itself. Afterwards it needs
  * TCP and UDP sockets, getrandom, and to stat and read /etc/hosts.
  */
-int dns_create(struct event_base *events, struct link *link, struct dns **dns);
+int dns_create(struct link *link, struct dns **dns);
 
 /* Lookups that still wait are dropped without a call. */
 void dns_free(struct dns *dns);
 DEFINE_CLEANUP(struct dns *, dns_free)
 
-/* Takes CHANNEL_LISTENER_DNS_UDP, _DNS_TCP and _STAND_IN_FILE. Owns `fd`, also after a failure. */
+/* Takes CHANNEL_LISTENER_DNS_UDP, _DNS_TCP and _STAND_IN_FILE. The caller keeps `fd` open. */
 int dns_add_listener(struct dns *dns, enum channel_listener_kind kind, int fd);
 
 /*
- * Call it for every new rulebook, the first one too. It forgets what was granted and grants the
- * allowed names in /etc/hosts, which clients read for themselves. `applied` is called once, when
- * the kernel has those, and maybe before this returns.
+ * Call it for every new rulebook, the first one too, before the supervisor is told that the rules
+ * are applied. It asks for grants for the allowed names in /etc/hosts, which clients read for
+ * themselves; the channel keeps its order, so the kernel has them by then.
  */
-void dns_rules_changed(struct dns *dns, void (*applied)(void *context), void *context);
+void dns_rules_changed(struct dns *dns);
 
 #define DNS_ADDRESSES_MAX 32
 
