@@ -23,6 +23,8 @@ enum address_class {
 };
 
 #define ADDRESS_TEXT_SIZE 46
+#define ADDRESS_BITS 128
+#define ADDRESS_IPV4_PREFIX 96 /* bits before an IPv4 address in its mapped form */
 
 /* Takes the standard IPv4 or IPv6 notation, with no brackets, zone or short form. */
 bool address_parse(const char *text, struct address *address);
@@ -45,6 +47,9 @@ bool address_is_ipv4(const struct address *address);
 bool address_is_loopback(const struct address *address);
 bool address_equal(const struct address *a, const struct address *b);
 bool address_in_range(const struct address *address, const struct address_range *range);
+
+/* The range of `length` bits that holds `address`. */
+struct address_range address_range_around(const struct address *address, uint8_t length);
 
 /* The class by the address alone. Only the supervisor knows the host's own addresses. */
 enum address_class address_classify(const struct address *address);
