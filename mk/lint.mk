@@ -1,0 +1,49 @@
+# Formatters and linters. clang-tidy is the slow one: it leaves a stamp for each file that passed.
+
+JOBS ?= $(shell nproc)
+# A sub-make that uses every core, unless the caller chose a number.
+MAKE_PARALLEL = $(MAKE) --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(JOBS))
+
+LINT_FILES   = $(wildcard $(shell git ls-files --cached --others --exclude-standard))
+C_FILES     := $(sort $(shell find bpf common policy loader user tests -name '*.[ch]'))
+SHELL_FILES  = $(shell awk 'FNR == 1 && /^.!.*[\/ ](ba)?sh$$/ { print FILENAME } { nextfile }' \
+                   $(LINT_FILES))
+TYPED_FILES  = $(filter-out tests/e2e/% tests/cli/% %/conftest.py,$(filter %.py,$(LINT_FILES)))
+TIDY_STAMPS := $(patsubst %.c,$(BUILD)/tidy/%.ok,$(filter %.c,$(C_FILES)))
+
+.PHONY: fmt lint lint-format lint-includes lint-shell lint-python lint-tidy
+
+fmt: venv ## Format the C and Python files
+	@clang-format-$(CLANG_VERSION) -i $(C_FILES)
+	@$(VENV)/bin/ruff check --quiet --select I --fix
+	@$(VENV)/bin/ruff format --quiet
+
+lint: ## Check the format and run the linters
+	@tools/install-packages build lint
+	@$(MAKE_PARALLEL) --keep-going lint-format lint-includes lint-shell lint-python lint-tidy
+
+lint-format:
+	@clang-format-$(CLANG_VERSION) --dry-run --Werror $(C_FILES)
+
+lint-includes:
+	@tools/check-includes
+
+lint-shell:
+	@shellcheck --external-sources $(SHELL_FILES)
+
+lint-python: venv
+	@$(VENV)/bin/ruff format --quiet --diff
+	@$(VENV)/bin/ruff check --quiet
+	@$(if $(TYPED_FILES),$(VENV)/bin/mypy --no-error-summary $(TYPED_FILES))
+
+lint-tidy: $(TIDY_STAMPS)
+
+$(BUILD)/tidy/%.ok: TIDY_FLAGS = $(CPPFLAGS) $(WARNINGS)
+$(BUILD)/tidy/%.bpf.ok: TIDY_FLAGS = $(BPF_FLAGS)
+
+# clang-tidy writes no dependency file, so the preprocessor does.
+$(BUILD)/tidy/%.ok: %.c .clang-tidy | $(GENERATED)
+	$(call say,TIDY,$<) $(CLANG) $(TIDY_FLAGS) -M -MP -MT $@ -MF $(@:.ok=.d) $< && \
+	    clang-tidy-$(CLANG_VERSION) --quiet $< -- $(TIDY_FLAGS) -fno-caret-diagnostics && touch $@
+
+-include $(wildcard $(TIDY_STAMPS:.ok=.d))
