@@ -4,6 +4,7 @@
 #define PATHS_RUN_DIRECTORY "/run/weir"
 #define PATHS_SANDBOXES_DIRECTORY PATHS_RUN_DIRECTORY "/sandboxes"
 #define PATHS_LOG_DIRECTORY "/var/log/weir"
+#define PATHS_DEFAULT_LOG PATHS_LOG_DIRECTORY "/egress.jsonl"
 
 /* The name of the sandbox that `weir start` makes of its own namespace. */
 #define PATHS_DEFAULT_SANDBOX "default"
