@@ -42,6 +42,9 @@ DEFINE_CLEANUP(struct link *, link_free)
  */
 int link_serve(struct link *link, void (*changed)(void *context), void *context);
 
+/* Why the link broke the loop: 0 if the supervisor closed the channel, else -errno. */
+int link_error(const struct link *link);
+
 struct event_base *link_events(const struct link *link);
 const struct channel_setup *link_setup(const struct link *link);
 const struct link_listener *link_listeners(const struct link *link, size_t *count);

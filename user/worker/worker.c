@@ -1,0 +1,94 @@
+#include "user/worker/worker.h"
+
+#include <sys/resource.h>
+
+#include "common/error.h"
+#include "user/dns/dns.h"
+#include "user/proxy/proxy.h"
+#include "user/worker/confine.h"
+#include "user/worker/link.h"
+
+DEFINE_CLEANUP(struct event_base *, event_base_free)
+DEFINE_CLEANUP(struct event_config *, event_config_free)
+
+struct services {
+    struct dns *dns;
+    struct proxy *proxy;
+};
+
+static int raise_descriptor_limit(void)
+{
+    struct rlimit limit;
+
+    if (getrlimit(RLIMIT_NOFILE, &limit) < 0)
+        return fail_errno("cannot read the limit on descriptors");
+    limit.rlim_cur = limit.rlim_max;
+    if (setrlimit(RLIMIT_NOFILE, &limit) < 0)
+        return fail_errno("cannot raise the limit on descriptors");
+    return 0;
+}
+
+static int make_events(struct event_base **events)
+{
+    AUTO(event_config_free) struct event_config *config = event_config_new();
+
+    if (!config)
+        return fail_memory();
+    event_config_require_features(config, EV_FEATURE_ET);
+    event_config_set_flag(config, EVENT_BASE_FLAG_NOLOCK | EVENT_BASE_FLAG_IGNORE_ENV);
+    *events = event_base_new_with_config(config);
+    return *events ? 0 : fail_errno("cannot make an event loop");
+}
+
+static int add_listeners(const struct link *link, const struct services *services)
+{
+    size_t count;
+    const struct link_listener *listeners = link_listeners(link, &count);
+    int r = 0;
+
+    for (size_t i = 0; i < count && r == 0; i++) {
+        switch (listeners[i].kind) {
+        case CHANNEL_LISTENER_PROXY:
+        case CHANNEL_LISTENER_STAND_IN:
+        case CHANNEL_LISTENER_HOST_PORT:
+            r = proxy_add_listener(services->proxy, listeners[i].kind, listeners[i].fd);
+            break;
+        default:
+            r = dns_add_listener(services->dns, listeners[i].kind, listeners[i].fd);
+        }
+    }
+    return r;
+}
+
+static void apply_rules(void *context)
+{
+    const struct services *services = context;
+
+    proxy_rules_changed(services->proxy);
+    dns_rules_changed(services->dns);
+}
+
+int worker_run(int channel)
+{
+    AUTO(event_base_free) struct event_base *events = NULL;
+    AUTO(link_free) struct link *link = NULL;
+    AUTO(dns_free) struct dns *dns = NULL;
+    AUTO(proxy_free) struct proxy *proxy = NULL;
+    int r;
+
+    if ((r = confine_process()) < 0 || (r = raise_descriptor_limit()) < 0 ||
+        (r = make_events(&events)) < 0 || (r = link_open(events, channel, &link)) < 0 ||
+        (r = dns_create(link, &dns)) < 0 || (r = proxy_create(link, dns, &proxy)) < 0)
+        return r;
+
+    struct services services = {dns, proxy};
+
+    if ((r = add_listeners(link, &services)) < 0 || (r = confine_system_calls()) < 0)
+        return r;
+    apply_rules(&services);
+    if ((r = link_serve(link, apply_rules, &services)) < 0)
+        return r;
+    if (event_base_dispatch(events) < 0)
+        return fail_errno("the worker's event loop failed");
+    return link_error(link);
+}
