@@ -1,0 +1,41 @@
+/*
+ * The proxy's hello gate. It holds each ClientHello back until it is whole and names the tunnel's
+ * host, and follows the handshake until the server's answer rules out another one.
+ */
+#pragma once
+
+#include <event2/buffer.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "bpf/hello.h"
+
+/* All zeros is the start of a connection. */
+struct gate {
+    struct hello_client client; /* after REASON_SNI_MISMATCH, its `name` is the offender */
+    struct hello_server server;
+    struct evbuffer *held;
+    bool has_passed_hello;
+    bool has_passed_ech;
+};
+
+/*
+ * Takes bytes from the client and adds to `out` those that may go to the server. After a refusal
+ * nothing was added, and the gate must not be used again.
+ */
+enum reason gate_from_client(struct gate *gate, const char *host, bool tolerates_ech,
+                             const uint8_t *bytes, size_t count, struct evbuffer *out);
+
+/* Takes bytes from the server, before the client can see them. All of them may go on. */
+void gate_from_server(struct gate *gate, const uint8_t *bytes, size_t count);
+
+/* The client owes a hello, or the rest of one. */
+bool gate_awaits_client(const struct gate *gate);
+
+/* Some of a hello has come, but not all. */
+bool gate_is_holding(const struct gate *gate);
+
+/* Nothing is left to judge, in either direction. */
+bool gate_is_open(const struct gate *gate);
+
+void gate_clear(struct gate *gate);
