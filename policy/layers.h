@@ -4,6 +4,10 @@
 #include "policy/policy.h"
 
 #define POLICY_FLOOR_PATH "/etc/egress/floor.txt"
+#define POLICY_WORKSPACE_FILE ".sandbox-allowlist.txt"
+
+/* Followed by "base FILE" or "overlay FILE", it says where the next lines were copied from. */
+#define POLICY_SECTION_MARKER "# weir-layer: "
 
 struct policy_sources {
     const char *const *files; /* --policy */
@@ -13,6 +17,9 @@ struct policy_sources {
     size_t rule_count;
     const char *workspace; /* the folder whose .sandbox-allowlist.txt may count, or NULL */
     bool may_ask;          /* a person at the terminal may be asked to approve that file */
+    const char *text;      /* a list in memory, read after `files`, or NULL */
+    const char *text_name; /* its name in messages, up to its first section marker */
+    bool without_floor; /* for checking lists that are meant for another host; never to enforce */
 };
 
 /*
@@ -37,8 +44,15 @@ enum policy_mode {
 /* -EPERM if the floor forbids `mode`, with a message that names its line and the fix. */
 int policy_permits(const struct policy *policy, enum policy_mode mode);
 
+/* Shows the workspace's list at the terminal, and records a yes. -EPERM without one. */
+int policy_approve(const char *workspace, FILE *diagnostics);
+
+/* Forgets the approval of the workspace's list. */
+int policy_revoke(const char *workspace);
+
 /* The file that `weir allow --save` appends to, or NULL if `sources` have none. */
 const char *policy_save_path(const struct policy_sources *sources);
 
-/* Appends one rule to a list, atomically and in the list's own encoding and line ends. */
+/* Appends one rule to a list, atomically and in the list's own encoding and line ends, unless it is
+ * there. */
 int policy_save_rule(const char *path, const char *rule);

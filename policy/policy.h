@@ -17,6 +17,7 @@
 #define POLICY_PORTS_MAX 256 /* different ports in one policy */
 #define POLICY_TLS_PORT 443
 #define POLICY_ANY_PORT 0
+#define POLICY_RULE_TEXT_SIZE 320
 #define POLICY_DIGEST_SIZE (sizeof("sha256:") + 64)
 
 enum policy_flag {
@@ -39,6 +40,7 @@ struct policy_origin {
     enum policy_layer layer;
     const char *file;
     uint32_t line;
+    const char *note; /* how that file came to be read, such as "through @github", or NULL */
 };
 
 enum policy_outcome {
@@ -71,6 +73,10 @@ size_t policy_ports(const struct policy *policy, const char *name,
                     uint16_t ports[POLICY_PORTS_MAX]);
 
 size_t policy_rule_count(const struct policy *policy);
+
+/* Writes the canonical form of the rule with that number. Returns `text`. */
+char *policy_rule_text(const struct policy *policy, uint32_t rule,
+                       char text[POLICY_RULE_TEXT_SIZE]);
 
 /* The SHA-256 of what policy_print() writes, as "sha256:HEX". */
 const char *policy_digest(const struct policy *policy);

@@ -1,0 +1,162 @@
+/* From a draft to an image: merge repeated rules into the hash table, then print, sort and digest.
+ */
+#include "common/error.h"
+#include "common/sha256.h"
+#include "policy/draft.h"
+
+#define INSERTION_SORT_MAX 24
+
+/* What a printed line can hold beside its name: "![", an address, "]/128:65535" and every flag. */
+#define LINE_OVERHEAD_MAX (RULE_TEXT_SIZE - NAME_LENGTH_MAX)
+
+static void insertion_sort(const char **lines, size_t count, size_t depth)
+{
+    for (size_t i = 1; i < count; i++) {
+        const char *line = lines[i];
+        size_t at = i;
+
+        for (; at && strcmp(lines[at - 1] + depth, line + depth) > 0; at--)
+            lines[at] = lines[at - 1];
+        lines[at] = line;
+    }
+}
+
+/*
+ * Sorts ASCII lines that agree in their first `depth` bytes. With qsort() in place of this radix
+ * sort, ordering a long list would take longer than all the rest of loading it.
+ */
+static void radix_sort(const char **lines, const char **spare, size_t count, size_t depth)
+{
+    uint32_t ends[128] = {0};
+
+    if (count <= INSERTION_SORT_MAX) {
+        insertion_sort(lines, count, depth);
+        return;
+    }
+    for (size_t i = 0; i < count; i++)
+        ends[(uint8_t)lines[i][depth]]++;
+    for (uint32_t byte = 0, start = 0; byte < ARRAY_SIZE(ends); byte++) {
+        uint32_t size = ends[byte];
+
+        ends[byte] = start;
+        start += size;
+    }
+    for (size_t i = 0; i < count; i++)
+        spare[ends[(uint8_t)lines[i][depth]]++] = lines[i];
+    memcpy(lines, spare, count * sizeof(*lines));
+
+    /* Lines in the first group have ended, and are in order. */
+    for (size_t byte = 1; byte < ARRAY_SIZE(ends); byte++) {
+        if (ends[byte] - ends[byte - 1] > 1)
+            radix_sort(lines + ends[byte - 1], spare, ends[byte] - ends[byte - 1], depth + 1);
+    }
+}
+
+/* Appends the printed form to the image, which has `room` for it, and takes its digest. */
+static int print_rules(struct image *image, size_t room)
+{
+    size_t count = image->rule_count;
+    AUTO_FREE char *unsorted = malloc(room);
+    AUTO_FREE const char **lines = calloc(2 * count + 1, sizeof(*lines));
+    char *printed = (char *)image + image->printed;
+    char *out = unsorted;
+
+    if (!unsorted || !lines)
+        return fail_memory();
+    for (size_t i = 0; i < count; i++) {
+        lines[i] = out;
+        out += image_format_rule(image, &image_rules(image)[i], out) + 1;
+    }
+    radix_sort(lines, lines + count, count, 0);
+
+    out = printed;
+    for (size_t i = 0; i < count; i++) {
+        out = stpcpy(out, lines[i]);
+        *out++ = '\n';
+    }
+    image->size = out - (char *)image;
+    sha256_hex(printed, out - printed, stpcpy(image->digest, "sha256:"));
+    return 0;
+}
+
+static void insert_rule(struct image *image, const struct image_rule *rule)
+{
+    struct image_rule *rules = (struct image_rule *)image_rules(image);
+    const char *key = image_string(image, rule->key);
+    uint32_t *link = &image->buckets[image_bucket(image, rule->hash)];
+
+    for (; *link != IMAGE_NO_RULE; link = &rules[*link].next) {
+        struct image_rule *twin = &rules[*link];
+
+        if (twin->kind != rule->kind || twin->port != rule->port ||
+            !image_rule_has_key(image, twin, rule->hash, key, rule->key_length))
+            continue;
+        /* The line that last widened the rule is the one to show. */
+        if (rule->flags & ~twin->flags)
+            twin->place = rule->place;
+        twin->flags |= rule->flags;
+        return;
+    }
+    *link = image->rule_count++;
+    rules[*link] = *rule;
+    rules[*link].next = IMAGE_NO_RULE;
+    if (rule->kind == TARGET_RANGE)
+        image->has_range_of_length[((const struct address_range *)key)->length] = true;
+}
+
+static void copy_part(struct image *image, uint32_t offset, const struct buffer *part)
+{
+    if (part->size)
+        memcpy((char *)image + offset, part->data, part->size);
+}
+
+static struct image lay_out(const struct draft *draft, size_t rule_count)
+{
+    struct image header = {
+        .magic = IMAGE_MAGIC,
+        .bucket_bits = 1,
+        .source_count = draft->sources.size / sizeof(struct image_source),
+        .strings_size = draft->strings.size,
+        .port_count = draft->port_count,
+    };
+
+    while ((size_t)1 << header.bucket_bits < 2 * rule_count)
+        header.bucket_bits++;
+    header.rules = sizeof(header) + (sizeof(header.buckets[0]) << header.bucket_bits);
+    header.sources = header.rules + draft->rules.size;
+    header.strings = header.sources + draft->sources.size;
+    header.printed = header.strings + draft->strings.size;
+    memcpy(header.forbidden, draft->forbidden, sizeof(header.forbidden));
+    memcpy(header.ports, draft->ports, sizeof(header.ports));
+    return header;
+}
+
+int draft_compile(const struct draft *draft, struct policy **policy)
+{
+    if (draft->error_count)
+        return fail(EINVAL, "%s", draft->first_error);
+
+    const struct image_rule *rules = (const void *)draft->rules.data;
+    size_t count = draft->rules.size / sizeof(*rules);
+    struct image header = lay_out(draft, count);
+    /* Room that stays unused is never touched, so it costs no memory. */
+    size_t room = draft->strings.size + count * LINE_OVERHEAD_MAX + RULE_TEXT_SIZE;
+    AUTO_FREE struct image *image = calloc(1, header.printed + room);
+    AUTO_FREE struct policy *made = calloc(1, sizeof(*made));
+    int r;
+
+    if (!image || !made)
+        return fail_memory();
+    *image = header;
+    memset(image->buckets, 0xff, sizeof(image->buckets[0]) << image->bucket_bits);
+    copy_part(image, image->sources, &draft->sources);
+    copy_part(image, image->strings, &draft->strings);
+    for (size_t i = 0; i < count; i++)
+        insert_rule(image, &rules[i]);
+    if ((r = print_rules(image, room)) < 0)
+        return r;
+
+    made->image = TAKE(image);
+    *policy = TAKE(made);
+    return 0;
+}

@@ -1,0 +1,168 @@
+#include "policy/draft.h"
+
+#include "common/error.h"
+#include "common/text.h"
+
+#define ERRORS_MAX 1000
+#define WARNINGS_MAX 1000
+#define BUFFER_SIZE_MAX (1 << 29) /* keeps every offset in an image within 32 bits */
+
+void draft_release(struct draft *draft)
+{
+    free(draft->rules.data);
+    free(draft->sources.data);
+    free(draft->strings.data);
+    free(draft->presets.data);
+}
+
+int draft_store(struct draft *draft, struct buffer *buffer, const void *bytes, size_t size)
+{
+    size_t offset = buffer->size;
+
+    if (!buffer->data || size > buffer->capacity - offset) {
+        size_t capacity = 2 * (offset + size) + 1024;
+        char *grown = offset + size > BUFFER_SIZE_MAX ? NULL : realloc(buffer->data, capacity);
+
+        if (!grown) {
+            draft->stopped = true;
+            return fail_memory();
+        }
+        buffer->data = grown;
+        buffer->capacity = capacity;
+    }
+    memcpy(buffer->data + offset, bytes, size);
+    buffer->size += size;
+    return (int)offset;
+}
+
+int draft_copy(struct draft *draft, const struct policy *policy)
+{
+    const struct image *image = policy->image;
+
+    memcpy(draft->forbidden, image->forbidden, sizeof(draft->forbidden));
+    memcpy(draft->ports, image->ports, sizeof(draft->ports));
+    draft->port_count = image->port_count;
+
+    /* Each is the first in its buffer, so each offset is zero. */
+    return draft_store(draft, &draft->rules, image_rules(image), image->rule_count * sizeof(struct image_rule))
+        ?: draft_store(draft, &draft->sources, image_sources(image), image->source_count * sizeof(struct image_source))
+        ?: draft_store(draft, &draft->strings, image_string(image, 0), image->strings_size);
+}
+
+int draft_add_source(struct draft *draft, enum policy_layer layer, const char *file,
+                     const char *note)
+{
+    int file_offset = draft_store(draft, &draft->strings, file, strlen(file) + 1);
+    int note_offset = draft_store(draft, &draft->strings, note, strlen(note) + 1);
+    struct image_source source = {layer, file_offset, note_offset};
+
+    if (file_offset < 0 || note_offset < 0)
+        return -ENOMEM;
+
+    int offset = draft_store(draft, &draft->sources, &source, sizeof(source));
+
+    return offset < 0 ? offset : offset / (int)sizeof(source);
+}
+
+static int add_port(struct draft *draft, uint16_t port)
+{
+    size_t at = 0;
+
+    while (at < draft->port_count && draft->ports[at] < port)
+        at++;
+    if (at < draft->port_count && draft->ports[at] == port)
+        return 0;
+    if (draft->port_count == POLICY_PORTS_MAX) {
+        draft->stopped = true;
+        return fail(EINVAL, "more than %d different ports, the limit of a policy",
+                    POLICY_PORTS_MAX);
+    }
+    memmove(draft->ports + at + 1, draft->ports + at, (draft->port_count++ - at) * sizeof(port));
+    draft->ports[at] = port;
+    return 0;
+}
+
+int draft_add_rule(struct draft *draft, const struct rule *rule, struct place place)
+{
+    const struct target *target = &rule->target;
+    char range_key[sizeof(target->range) + 1] = {0};
+    const char *key = target->name;
+    size_t key_length = strlen(key);
+    int r;
+
+    for (int feature = 0; feature < FEATURE_COUNT; feature++) {
+        if (draft->forbidden[feature].line && floor_rule_uses(rule, feature))
+            return floor_refuse(feature, draft->forbidden[feature].line);
+    }
+    if (draft->rules.size == POLICY_RULES_MAX * sizeof(struct image_rule)) {
+        draft->stopped = true;
+        return fail(EINVAL, "more than 1,000,000 rules, the limit of a policy");
+    }
+    if (!rule->denied && (r = add_port(draft, target->port)) < 0)
+        return r;
+
+    if (target->kind == TARGET_RANGE) {
+        key_length = sizeof(target->range);
+        key = memcpy(range_key, &target->range, key_length);
+    }
+    if ((r = draft_store(draft, &draft->strings, key, key_length + 1)) < 0)
+        return r;
+
+    struct image_rule stored = {
+        .hash = image_hash(key, key_length),
+        .key = r,
+        .key_length = key_length,
+        .place = place,
+        .kind = target->kind,
+        .port = target->port,
+        .flags = rule->flags,
+    };
+
+    r = draft_store(draft, &draft->rules, &stored, sizeof(stored));
+    return MIN(r, 0);
+}
+
+static void describe(char *out, size_t size, const char *file, uint32_t line, const char *kind,
+                     const char *message)
+{
+    if (!file)
+        text_format(out, size, "%s%s", kind, message);
+    else if (!line)
+        text_format(out, size, "%s: %s%s", file, kind, message);
+    else
+        text_format(out, size, "%s:%u: %s%s", file, line, kind, message);
+}
+
+static void print(const struct draft *draft, const char *text)
+{
+    char escaped[4 * sizeof(draft->first_error)];
+
+    if (draft->diagnostics)
+        fprintf(draft->diagnostics, "%s\n", text_escape(escaped, sizeof(escaped), text));
+}
+
+void draft_error(struct draft *draft, const char *file, uint32_t line)
+{
+    char text[sizeof(draft->first_error)];
+
+    describe(text, sizeof(text), file, line, "", error_message());
+    print(draft, text);
+    if (draft->error_count++ == 0)
+        text_copy(draft->first_error, sizeof(draft->first_error), text);
+    if (draft->error_count == ERRORS_MAX) {
+        print(draft, "too many errors; the rest was not read");
+        draft->stopped = true;
+    }
+}
+
+void draft_warn(struct draft *draft, const char *file, uint32_t line, const char *warning)
+{
+    char text[sizeof(draft->first_error)];
+
+    if (draft->warning_count++ < WARNINGS_MAX) {
+        describe(text, sizeof(text), file, line, "warning: ", warning);
+        print(draft, text);
+    } else if (draft->warning_count == WARNINGS_MAX + 1) {
+        print(draft, "too many warnings; the rest are not shown");
+    }
+}

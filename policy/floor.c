@@ -1,0 +1,64 @@
+#include "policy/floor.h"
+
+#include <strings.h>
+
+#include "common/error.h"
+#include "policy/layers.h"
+
+static const struct {
+    const char *word;
+    const char *meaning;
+    const char *fix;
+} features[FEATURE_COUNT] = {
+    [FEATURE_EVERY_HOST] = {"*", "a rule for every host (\"*\")", "list the hosts by name"},
+    [FEATURE_PRIVATE] = {"private", "private addresses", "use a public host without \"private\""},
+    [FEATURE_TCP] = {"tcp", "\"tcp\" rules", "reach the host over TLS"},
+    [FEATURE_ECH] = {"ech", "\"ech\" rules", "turn ECH off in the client and remove the flag"},
+    [FEATURE_AUDIT] = {"audit", "audit mode", "list the hosts and enforce the list"},
+    [FEATURE_DEGRADED] = {"degraded", "degraded modes",
+                          "run with the privileges that the full lock needs"},
+};
+
+int floor_parse_feature(const char *word)
+{
+    for (int feature = 0; feature < FEATURE_COUNT; feature++) {
+        if (strcasecmp(word, features[feature].word) == 0)
+            return feature;
+    }
+    return fail(EINVAL, "cannot forbid \"%.80s\"; name *, private, tcp, ech, audit or degraded",
+                word);
+}
+
+static bool covers_every_host(const struct target *target)
+{
+    /* No network is wider than these, so such a range stands for the internet or a part of it. */
+    const unsigned widest_ipv4 = ADDRESS_IPV4_PREFIX + 8;
+    const unsigned widest_ipv6 = 7;
+
+    if (target->kind != TARGET_RANGE)
+        return !target->name[0];
+    return target->range.length <
+           (address_is_ipv4(&target->range.base) ? widest_ipv4 : widest_ipv6);
+}
+
+bool floor_rule_uses(const struct rule *rule, enum feature feature)
+{
+    switch (feature) {
+    case FEATURE_EVERY_HOST:
+        return !rule->denied && covers_every_host(&rule->target);
+    case FEATURE_PRIVATE:
+        return rule_reaches_private(rule);
+    case FEATURE_TCP:
+        return rule->flags & POLICY_TCP;
+    case FEATURE_ECH:
+        return rule->flags & POLICY_ECH;
+    default:
+        return false;
+    }
+}
+
+int floor_refuse(enum feature feature, uint32_t line)
+{
+    return fail(EPERM, "the floor forbids %s at %s:%u; %s, or ask the host's administrator",
+                features[feature].meaning, POLICY_FLOOR_PATH, line, features[feature].fix);
+}

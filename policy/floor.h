@@ -1,0 +1,22 @@
+/* The features that the host's floor can forbid, with a line such as `forbid tcp`. */
+#pragma once
+
+#include "policy/rule.h"
+
+enum feature {
+    FEATURE_EVERY_HOST,
+    FEATURE_PRIVATE,
+    FEATURE_TCP,
+    FEATURE_ECH,
+    FEATURE_AUDIT,
+    FEATURE_DEGRADED,
+    FEATURE_COUNT,
+};
+
+/* The feature that `word` names, or -EINVAL. */
+int floor_parse_feature(const char *word);
+
+bool floor_rule_uses(const struct rule *rule, enum feature feature);
+
+/* Fails with -EPERM, and a message that names the floor's line and the way out. */
+int floor_refuse(enum feature feature, uint32_t line);

@@ -1,0 +1,112 @@
+/* What a compiled policy says about itself, and how it passes between processes. */
+#include "policy/image.h"
+
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include "common/error.h"
+
+size_t image_format_rule(const struct image *image, const struct image_rule *stored,
+                         char text[RULE_TEXT_SIZE])
+{
+    const char *key = image_string(image, stored->key);
+    struct rule rule = {
+        .target = {.kind = stored->kind, .port = stored->port},
+        .denied = stored->port == POLICY_ANY_PORT,
+        .flags = stored->flags,
+    };
+
+    if (stored->kind == TARGET_RANGE)
+        memcpy(&rule.target.range, key, sizeof(rule.target.range));
+    else
+        memcpy(rule.target.name, key, stored->key_length);
+    return rule_format(&rule, text);
+}
+
+struct policy_origin image_origin(const struct image *image, struct place place)
+{
+    const struct image_source *source = &image_sources(image)[place.source];
+    const char *note = image_string(image, source->note);
+
+    return (struct policy_origin){
+        .layer = source->layer,
+        .file = image_string(image, source->file),
+        .line = place.line,
+        .note = *note ? note : NULL,
+    };
+}
+
+char *policy_rule_text(const struct policy *policy, uint32_t rule, char text[POLICY_RULE_TEXT_SIZE])
+{
+    image_format_rule(policy->image, &image_rules(policy->image)[rule], text);
+    return text;
+}
+
+size_t policy_rule_count(const struct policy *policy)
+{
+    return policy->image->rule_count;
+}
+
+const char *policy_digest(const struct policy *policy)
+{
+    return policy->image->digest;
+}
+
+void policy_print(const struct policy *policy, FILE *out)
+{
+    const struct image *image = policy->image;
+
+    fwrite((const char *)image + image->printed, 1, image->size - image->printed, out);
+}
+
+const char *policy_layer_name(enum policy_layer layer)
+{
+    static const char *const names[] = {
+        [POLICY_LAYER_FLOOR] = "floor",         [POLICY_LAYER_BASE] = "base",
+        [POLICY_LAYER_OVERLAY] = "overlay",     [POLICY_LAYER_COMMAND] = "command",
+        [POLICY_LAYER_WORKSPACE] = "workspace",
+    };
+
+    return names[layer];
+}
+
+const void *policy_image(const struct policy *policy, size_t *size)
+{
+    *size = policy->image->size;
+    return policy->image;
+}
+
+/* The image comes from a more trusted process, so the checks are for accidents alone. */
+int policy_map_image(int fd, struct policy **policy)
+{
+    AUTO_FREE struct policy *mapped = calloc(1, sizeof(*mapped));
+    struct stat status;
+
+    if (!mapped)
+        return fail_memory();
+    if (fstat(fd, &status) < 0)
+        return fail_errno("cannot examine the policy's image");
+    if (status.st_size < (off_t)sizeof(struct image))
+        return fail(EBADMSG, "the policy's image is cut short");
+
+    struct image *image = mmap(NULL, status.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
+
+    if (image == MAP_FAILED)
+        return fail_errno("cannot map the policy's image");
+    if (image->magic != IMAGE_MAGIC || image->size != status.st_size) {
+        munmap(image, status.st_size);
+        return fail(EBADMSG, "the policy's image is cut short, or is from another version of weir");
+    }
+    *mapped = (struct policy){.image = image, .mapped = true};
+    *policy = TAKE(mapped);
+    return 0;
+}
+
+void policy_free(struct policy *policy)
+{
+    if (policy && policy->mapped)
+        munmap((void *)policy->image, policy->image->size);
+    else if (policy)
+        free((void *)policy->image);
+    free(policy);
+}

@@ -1,0 +1,166 @@
+#include "policy/layers.h"
+
+#include <limits.h>
+#include <sys/stat.h>
+
+#include "common/error.h"
+#include "common/file.h"
+#include "common/lines.h"
+#include "common/text.h"
+#include "policy/approval.h"
+#include "policy/list.h"
+#include "policy/workspace.h"
+
+#define DEFAULT_PATH "/etc/egress/allowlist.txt"
+#define SQUID_PATH "/etc/squid/allowlist.txt"
+#define OVERLAY_FILE "allowlist.extra.txt"
+
+/* A dangling link, or a file that cannot be examined, is there: reading it reports the cause. */
+static bool is_absent(const char *path)
+{
+    struct stat status;
+
+    return lstat(path, &status) < 0 && errno == ENOENT;
+}
+
+static const char *default_path(void)
+{
+    return is_absent(DEFAULT_PATH) && !is_absent(SQUID_PATH) ? SQUID_PATH : DEFAULT_PATH;
+}
+
+static void read_floor(struct draft *draft)
+{
+    if (!is_absent(POLICY_FLOOR_PATH))
+        list_read_file(draft, POLICY_LAYER_FLOOR, POLICY_FLOOR_PATH);
+}
+
+static void read_default_file(struct draft *draft)
+{
+    const char *path = default_path();
+
+    if (is_absent(path)) {
+        (void)fail(ENOENT, "there is no allowlist; write one, or name one with --policy");
+        draft_error(draft, path, 0);
+    } else {
+        list_read_file(draft, POLICY_LAYER_BASE, path);
+    }
+}
+
+static bool is_floor(const char *path)
+{
+    struct stat file;
+    struct stat floor;
+
+    return stat(POLICY_FLOOR_PATH, &floor) == 0 && stat(path, &file) == 0 &&
+           file.st_dev == floor.st_dev && file.st_ino == floor.st_ino;
+}
+
+int policy_load(const struct policy_sources *sources, FILE *diagnostics, struct policy **policy)
+{
+    AUTO_DRAFT struct draft draft = {.diagnostics = diagnostics};
+
+    if (!sources->without_floor)
+        read_floor(&draft);
+    if (!sources->file_count && sources->use_default_file)
+        read_default_file(&draft);
+    for (size_t i = 0; i < sources->file_count && !draft.stopped; i++) {
+        const char *path = sources->files[i];
+        bool overlay = i > 0 || text_ends_with(path, OVERLAY_FILE);
+
+        /* So that `weir policy check` on the floor reads it as the floor, once. */
+        if (sources->without_floor || !is_floor(path))
+            list_read_file(&draft, overlay ? POLICY_LAYER_OVERLAY : POLICY_LAYER_BASE, path);
+    }
+    if (sources->text)
+        list_read_bytes(&draft, POLICY_LAYER_BASE, sources->text_name, sources->text,
+                        strlen(sources->text));
+    list_read_rules(&draft, "--allow", sources->rules, sources->rule_count);
+    if (sources->workspace)
+        workspace_read(&draft, sources->workspace, sources->may_ask);
+    return draft_compile(&draft, policy);
+}
+
+int policy_extend(const struct policy *base, const char *origin, const char *const *rules,
+                  size_t rule_count, FILE *diagnostics, struct policy **policy)
+{
+    AUTO_DRAFT struct draft draft = {.diagnostics = diagnostics};
+    int r = draft_copy(&draft, base);
+
+    if (r < 0)
+        return r;
+    list_read_rules(&draft, origin, rules, rule_count);
+    return draft_compile(&draft, policy);
+}
+
+int policy_permits(const struct policy *policy, enum policy_mode mode)
+{
+    enum feature feature = mode == POLICY_MODE_AUDIT ? FEATURE_AUDIT : FEATURE_DEGRADED;
+    uint32_t line = policy->image->forbidden[feature].line;
+
+    return line ? floor_refuse(feature, line) : 0;
+}
+
+int policy_approve(const char *workspace, FILE *diagnostics)
+{
+    AUTO_DRAFT struct draft draft = {.diagnostics = diagnostics};
+    int r = 0;
+
+    read_floor(&draft);
+    if (!draft.error_count)
+        r = workspace_approve(&draft, workspace);
+    return draft.error_count ? fail(EINVAL, "%s", draft.first_error) : r;
+}
+
+int policy_revoke(const char *workspace)
+{
+    char folder[PATH_MAX];
+
+    return realpath(workspace, folder) ? approval_revoke(folder) : fail_errno("%s", workspace);
+}
+
+const char *policy_save_path(const struct policy_sources *sources)
+{
+    if (sources->file_count)
+        return sources->files[sources->file_count - 1];
+    return sources->use_default_file ? default_path() : NULL;
+}
+
+static int holds_rule(const char *path, const char *bytes, size_t size, const char *rule)
+{
+    AUTO_LINES struct lines lines = {0};
+    char canonical[RULE_TEXT_SIZE];
+    int r = lines_decode(&lines, path, bytes, size);
+
+    for (char *line; r == 0 && (line = lines_next(&lines));)
+        r = rule_canonicalize(line, canonical) == 0 && strcmp(canonical, rule) == 0;
+    return r;
+}
+
+int policy_save_rule(const char *path, const char *rule)
+{
+    AUTO_FREE char *bytes = NULL;
+    char canonical[RULE_TEXT_SIZE];
+    char resolved[PATH_MAX];
+    struct stat status;
+    size_t size;
+    int r;
+
+    if ((r = rule_canonicalize(rule, canonical)) < 0)
+        return r;
+    if (!realpath(path, resolved) || stat(resolved, &status) < 0)
+        return fail_errno("%s", path);
+    if (!S_ISREG(status.st_mode))
+        return fail(EINVAL, "%s: not a regular file, so the rule cannot be saved there", path);
+    if ((r = file_read(resolved, LIST_SIZE_MAX, &bytes, &size)) < 0)
+        return r;
+    if ((r = holds_rule(path, bytes, size, canonical)) != 0)
+        return MIN(r, 0);
+    if ((r = lines_append(path, &bytes, &size, canonical)) < 0 ||
+        (r = file_replace(resolved, bytes, size, status.st_mode & 0777, FILE_DURABLE)) < 0)
+        return r;
+
+    /* Saving through sudo must not take a list away from its owner. */
+    if (geteuid() == 0 && lchown(resolved, status.st_uid, status.st_gid) < 0)
+        return fail_errno("saved the rule, but cannot restore the owner of %s", path);
+    return 0;
+}

@@ -1,0 +1,188 @@
+/*
+ * The matcher. A question visits every rule that covers its subject, from the widest key to the
+ * narrowest, and tallies them: any denial wins, and otherwise the flags add up.
+ */
+#include "common/macros.h"
+#include "policy/image.h"
+
+#define KIND(kind) (1U << (kind))
+#define COVERS_ITSELF (KIND(TARGET_NAME) | KIND(TARGET_TREE))
+#define COVERS_BELOW (KIND(TARGET_TREE) | KIND(TARGET_BELOW))
+
+struct tally {
+    const struct image *image;
+    uint16_t port;
+    uint32_t denial; /* the first that was read, so the most trusted */
+    uint32_t narrowest;
+    unsigned flags;
+};
+
+static struct tally tally_start(const struct image *image, uint16_t port)
+{
+    return (struct tally){image, port, IMAGE_NO_RULE, IMAGE_NO_RULE, 0};
+}
+
+static void tally_key(struct tally *tally, unsigned kinds, uint32_t hash, const void *key,
+                      size_t length)
+{
+    const struct image *image = tally->image;
+    const struct image_rule *rules = image_rules(image);
+    uint32_t best = IMAGE_NO_RULE;
+
+    for (uint32_t i = image->buckets[image_bucket(image, hash)]; i != IMAGE_NO_RULE;
+         i = rules[i].next) {
+        const struct image_rule *rule = &rules[i];
+
+        if (!(kinds & KIND(rule->kind)) || !image_rule_has_key(image, rule, hash, key, length))
+            continue;
+        if (rule->port == POLICY_ANY_PORT) {
+            tally->denial = MIN(tally->denial, i);
+        } else if (tally->port == POLICY_ANY_PORT || tally->port == rule->port) {
+            tally->flags |= rule->flags;
+            if (best == IMAGE_NO_RULE ||
+                (rules[best].kind == TARGET_TREE && rule->kind != TARGET_TREE))
+                tally->narrowest = best = i;
+        }
+    }
+}
+
+/* Tallies the wildcards above `name`, then its own rules of the given kinds. */
+static struct tally tally_name(const struct image *image, const char *name, unsigned kinds,
+                               uint16_t port)
+{
+    struct tally tally = tally_start(image, port);
+    size_t length = strlen(name);
+    uint32_t hash = IMAGE_HASH_START;
+
+    if (length)
+        tally_key(&tally, COVERS_BELOW, hash, "", 0);
+    for (size_t start = length; start > 0; start--) {
+        if (name[start - 1] == '.')
+            tally_key(&tally, COVERS_BELOW, hash, name + start, length - start);
+        hash = image_hash_step(hash, name[start - 1]);
+    }
+    tally_key(&tally, kinds, hash, name, length);
+    return tally;
+}
+
+/* Tallies the ranges that hold all of `range`. */
+static struct tally tally_range(const struct image *image, const struct address_range *range,
+                                uint16_t port)
+{
+    struct tally tally = tally_start(image, port);
+
+    for (unsigned length = 0; length <= range->length; length++) {
+        if (!image->has_range_of_length[length])
+            continue;
+
+        struct address_range key = address_range_around(&range->base, length);
+
+        tally_key(&tally, KIND(TARGET_RANGE), image_hash(&key, sizeof(key)), &key, sizeof(key));
+    }
+    return tally;
+}
+
+static bool tally_allows(const struct tally *tally)
+{
+    return tally->denial == IMAGE_NO_RULE && tally->narrowest != IMAGE_NO_RULE;
+}
+
+static struct policy_match tally_result(const struct tally *tally)
+{
+    bool allowed = tally_allows(tally);
+    uint32_t rule = allowed ? tally->narrowest : tally->denial;
+
+    if (rule == IMAGE_NO_RULE)
+        return (struct policy_match){.outcome = POLICY_UNLISTED};
+    return (struct policy_match){
+        .outcome = allowed ? POLICY_ALLOWED : POLICY_DENIED,
+        .flags = allowed ? tally->flags : 0,
+        .rule = rule,
+        .origin = image_origin(tally->image, image_rules(tally->image)[rule].place),
+    };
+}
+
+struct policy_match policy_match_name(const struct policy *policy, const char *name, uint16_t port)
+{
+    struct tally tally = tally_name(policy->image, name, COVERS_ITSELF, port);
+
+    return tally_result(&tally);
+}
+
+struct policy_match policy_match_address(const struct policy *policy, const struct address *address,
+                                         uint16_t port)
+{
+    struct address_range alone = {*address, ADDRESS_BITS};
+    struct tally tally = tally_range(policy->image, &alone, port);
+
+    if (tally_allows(&tally) && address_classify(address) == ADDRESS_METADATA)
+        return (struct policy_match){.outcome = POLICY_UNLISTED};
+    return tally_result(&tally);
+}
+
+size_t policy_ports(const struct policy *policy, const char *name, uint16_t ports[POLICY_PORTS_MAX])
+{
+    const struct image *image = policy->image;
+    size_t count = 0;
+
+    for (size_t i = 0; i < image->port_count; i++) {
+        struct tally tally = tally_name(image, name, COVERS_ITSELF, image->ports[i]);
+
+        if (tally_allows(&tally))
+            ports[count++] = image->ports[i];
+    }
+    return count;
+}
+
+/*
+ * Fills in the entry for one scope of a rule. False if the table can do without it: a denial covers
+ * it, or another rule with the same key yields the same entry.
+ */
+static bool make_entry(const struct image *image, uint32_t number, enum policy_scope scope,
+                       struct policy_entry *entry)
+{
+    const struct image_rule *rule = &image_rules(image)[number];
+    const char *key = image_string(image, rule->key);
+    struct tally tally;
+
+    *entry = (struct policy_entry){
+        .scope = scope,
+        .name = scope == POLICY_SCOPE_RANGE ? "" : key,
+        .port = rule->port,
+        .denied = rule->port == POLICY_ANY_PORT,
+    };
+    if (scope == POLICY_SCOPE_RANGE) {
+        memcpy(&entry->range, key, sizeof(entry->range));
+        tally = tally_range(image, &entry->range, rule->port);
+    } else {
+        tally = tally_name(image, key, scope == POLICY_SCOPE_NAME ? COVERS_ITSELF : COVERS_BELOW,
+                           rule->port);
+    }
+    if (entry->denied)
+        return tally.denial == number;
+    entry->flags = tally.flags;
+    return tally_allows(&tally) && tally.narrowest == number;
+}
+
+int policy_for_each_entry(const struct policy *policy,
+                          int (*visit)(void *context, const struct policy_entry *entry),
+                          void *context)
+{
+    static const unsigned kinds_in_scope[] = {
+        [POLICY_SCOPE_NAME] = COVERS_ITSELF,
+        [POLICY_SCOPE_BELOW] = COVERS_BELOW,
+        [POLICY_SCOPE_RANGE] = KIND(TARGET_RANGE),
+    };
+    const struct image *image = policy->image;
+    struct policy_entry entry;
+    int r;
+
+    for (uint32_t i = 0; i < image->rule_count; i++) {
+        for (size_t scope = 0; scope < ARRAY_SIZE(kinds_in_scope); scope++) {
+            if (kinds_in_scope[scope] & KIND(image_rules(image)[i].kind) &&
+                make_entry(image, i, scope, &entry) && (r = visit(context, &entry)) < 0)
+                return r;
+        }
+    }
+    return 0;
+}

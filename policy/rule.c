@@ -1,0 +1,286 @@
+#include "policy/rule.h"
+
+#include <libpsl.h>
+#include <string.h>
+#include <strings.h>
+
+#include "common/error.h"
+#include "common/lines.h"
+#include "common/text.h"
+#include "policy/preset.h"
+
+#define HTTP_PORT 80
+
+/* In canonical order. A word without a flag is reserved: using it is an error. */
+static const struct flag_word {
+    const char *word;
+    unsigned flag;
+} flag_words[] = {
+    {"tcp", POLICY_TCP}, {"http", 0},      {"private", POLICY_PRIVATE},
+    {"ech", POLICY_ECH}, {"read-only", 0},
+};
+
+/* Services whose clients do not begin with a ClientHello, or usually do not. */
+static const uint16_t plain_ports[] = {21,   22,   23,   25,   80,    110,  143,
+                                       389,  587,  1433, 1521, 2222,  3306, 5432,
+                                       5672, 6379, 8080, 9418, 11211, 27017};
+
+/* Takes the next word, without the quotes and the comma that a list in JSON or CSV gives it. */
+static char *next_word(char **text)
+{
+    char *word = *text + strspn(*text, " ");
+    char *end = word + strcspn(word, " ");
+
+    *text = *end ? end + 1 : end;
+    if (end == word)
+        return NULL;
+    while (end - word > 1 && (end[-1] == ',' || end[-1] == ';'))
+        end--;
+    if (end - word > 2 && (*word == '"' || *word == '\'') && end[-1] == *word) {
+        word++;
+        end--;
+    }
+    *end = '\0';
+    return word;
+}
+
+static int parse_flag(const char *word, struct rule *rule)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(flag_words); i++) {
+        if (strcasecmp(word, flag_words[i].word) != 0)
+            continue;
+        if (!flag_words[i].flag)
+            return fail(EINVAL, "the flag \"%s\" is not built yet; remove it", flag_words[i].word);
+        rule->flags |= flag_words[i].flag;
+        return 0;
+    }
+    if (strpbrk(word, ".@"))
+        return fail(EINVAL, "only plain names may share a line; give each rule a line of its own");
+    return fail(EINVAL, "\"%.80s\" is not a flag; check its spelling, or put # before a comment",
+                word);
+}
+
+struct range_search {
+    const struct address_range *range;
+    bool inside_metadata;
+    bool meets_private;
+};
+
+static bool range_holds(const struct address_range *outer, const struct address_range *inner)
+{
+    return outer->length <= inner->length && address_in_range(&inner->base, outer);
+}
+
+static int compare_with_guarded(void *context, const struct address_range *guarded,
+                                enum address_class class)
+{
+    struct range_search *search = context;
+
+    if (class == ADDRESS_METADATA)
+        search->inside_metadata |= range_holds(guarded, search->range);
+    else
+        search->meets_private |=
+            range_holds(guarded, search->range) || range_holds(search->range, guarded);
+    return 0;
+}
+
+static struct range_search search_guarded(const struct address_range *range)
+{
+    struct range_search search = {.range = range};
+
+    address_for_each_guarded(compare_with_guarded, &search);
+    return search;
+}
+
+bool rule_reaches_private(const struct rule *rule)
+{
+    if (rule->target.kind == TARGET_RANGE)
+        return !rule->denied && search_guarded(&rule->target.range).meets_private;
+    return rule->flags & POLICY_PRIVATE;
+}
+
+/* A top-level label that is not on the list, and is no country code, is a site's own: .internal */
+static bool is_public_suffix(const char *name)
+{
+    if (strlen(name) <= 2)
+        return true;
+    return psl_is_public_suffix2(psl_builtin(), name, PSL_TYPE_ANY | PSL_TYPE_NO_STAR_RULE);
+}
+
+static int finish_denial(struct rule *rule)
+{
+    if (rule->target.port || rule->flags)
+        return fail(EINVAL, "a denial covers every port and takes no flags; keep only the host");
+    if (rule->target.has_path)
+        rule->warning = "paths are not enforced; this denies the whole host";
+    return 0;
+}
+
+static int finish_range(struct rule *rule)
+{
+    const struct address_range *range = &rule->target.range;
+
+    if (address_classify(&range->base) == ADDRESS_METADATA && search_guarded(range).inside_metadata)
+        return fail(EINVAL, "no rule can allow a cloud metadata address; remove this one");
+    if (!rule->target.port || !(rule->flags & POLICY_TCP))
+        return fail(EINVAL,
+                    "an address has no name to check in a hello; write ADDRESS:PORT tcp, or "
+                    "name the host");
+    rule->flags = POLICY_TCP | POLICY_PRIVATE;
+    return 0;
+}
+
+static const char *warning_for_name(const struct rule *rule)
+{
+    const struct target *target = &rule->target;
+    bool checks_hello = !(rule->flags & POLICY_TCP);
+
+    if (target->has_path)
+        return "paths are not enforced; this allows the whole host";
+    if (checks_hello && (target->scheme_port == HTTP_PORT || target->port == HTTP_PORT))
+        return "this allows TLS only, not plain HTTP";
+    if (target->kind == TARGET_NAME && !rule->flags && !strchr(target->name, '.'))
+        return "a name without a dot is not public; add \"private\", or # if this is a heading";
+    return NULL;
+}
+
+static int finish_name(struct rule *rule)
+{
+    struct target *target = &rule->target;
+    bool web = !target->scheme_port || target->scheme_port == POLICY_TLS_PORT ||
+               target->scheme_port == HTTP_PORT;
+
+    if (target->kind != TARGET_NAME && target->name[0] && is_public_suffix(target->name))
+        return fail(EINVAL, "\"%s.%s\" would allow a whole public suffix; name a domain under it",
+                    target->kind == TARGET_BELOW ? "*" : "", target->name);
+    if (!web && !(rule->flags & POLICY_TCP))
+        return fail(EINVAL, "this URL's protocol is not TLS; write \"%s:%u tcp\"", target->name,
+                    target->port ?: target->scheme_port);
+    if (rule->flags & POLICY_TCP && !target->port)
+        return fail(EINVAL,
+                    "\"tcp\" turns the hello check off, so it needs a port; write NAME:PORT tcp");
+    target->port = target->port ?: POLICY_TLS_PORT;
+    rule->warning = warning_for_name(rule);
+    return 0;
+}
+
+static bool spans_both_families(const struct address_range *range)
+{
+    struct address ipv4 = address_from_bytes(AF_INET, (uint8_t[4]){0});
+
+    return range->length < ADDRESS_IPV4_PREFIX && address_in_range(&ipv4, range);
+}
+
+int rule_parse(char *text, struct rule *rule)
+{
+    rule->denied = text[0] == '!';
+    rule->flags = 0;
+    rule->warning = NULL;
+    text += rule->denied;
+
+    char *word = next_word(&text);
+
+    if (!word)
+        return fail(EINVAL, "the rule names no host");
+    if (word[0] == '@')
+        return fail(EINVAL, "a preset stands alone, and cannot be denied; name its hosts instead");
+
+    int r = target_parse(word, &rule->target);
+
+    /* Before any other complaint, which could repeat a password. */
+    if (rule->target.has_user)
+        return fail(EINVAL,
+                    "a user part (before an @) hides which host is meant; keep only the host");
+    while (r >= 0 && (word = next_word(&text)))
+        r = parse_flag(word, rule);
+    if (r < 0)
+        return r;
+
+    bool is_range = rule->target.kind == TARGET_RANGE;
+
+    if (is_range && spans_both_families(&rule->target.range))
+        return fail(EINVAL, "this IPv6 range holds every IPv4 address too; for the IPv6 internet "
+                            "write [2000::]/3");
+    if (rule->denied)
+        return finish_denial(rule);
+    return is_range ? finish_range(rule) : finish_name(rule);
+}
+
+static char *format_range(char *out, const struct address_range *range)
+{
+    bool ipv4 = address_is_ipv4(&range->base);
+    char address[ADDRESS_TEXT_SIZE];
+
+    out += sprintf(out, ipv4 ? "%s" : "[%s]", address_format(&range->base, address));
+    if (range->length < ADDRESS_BITS)
+        out += sprintf(out, "/%d", range->length - (ipv4 ? ADDRESS_IPV4_PREFIX : 0));
+    return out;
+}
+
+size_t rule_format(const struct rule *rule, char text[RULE_TEXT_SIZE])
+{
+    const struct target *target = &rule->target;
+    unsigned flags = target->kind == TARGET_RANGE ? rule->flags & POLICY_TCP : rule->flags;
+    char *out = text;
+
+    if (rule->denied)
+        *out++ = '!';
+    if (target->kind == TARGET_BELOW)
+        *out++ = '*';
+    if (target->kind == TARGET_TREE || (target->kind == TARGET_BELOW && target->name[0]))
+        *out++ = '.';
+    out = target->kind == TARGET_RANGE ? format_range(out, &target->range)
+                                       : stpcpy(out, target->name);
+
+    if (!rule->denied && (target->port != POLICY_TLS_PORT || flags & POLICY_TCP))
+        out += sprintf(out, ":%u", target->port);
+    for (size_t i = 0; i < ARRAY_SIZE(flag_words); i++) {
+        if (flags & flag_words[i].flag)
+            out = stpcpy(stpcpy(out, " "), flag_words[i].word);
+    }
+    return out - text;
+}
+
+int rule_canonicalize(const char *text, char out[RULE_TEXT_SIZE])
+{
+    char copy[RULE_LINE_MAX + 1];
+    struct rule rule;
+    int r;
+
+    if (!text_copy(copy, sizeof(copy), text))
+        return fail(EINVAL, "the rule is longer than %d bytes", RULE_LINE_MAX);
+    copy[strcspn(copy, "#")] = '\0';
+
+    char *line = lines_tidy(copy);
+
+    if (line[0] == '@') {
+        out[0] = '@';
+        return preset_parse_name(line + 1, out + 1);
+    }
+    if ((r = rule_parse(line, &rule)) < 0)
+        return r;
+    rule_format(&rule, out);
+    return 0;
+}
+
+char *rule_suggest(const char *host, uint16_t port, unsigned flags, char text[RULE_TEXT_SIZE])
+{
+    struct rule rule = {.target.port = port ?: POLICY_TLS_PORT, .flags = flags};
+    struct address address;
+
+    if (address_parse(host, &address)) {
+        if (address_classify(&address) == ADDRESS_METADATA)
+            return NULL;
+        rule.target.kind = TARGET_RANGE;
+        rule.target.range = address_range_around(&address, ADDRESS_BITS);
+        rule.flags |= POLICY_TCP;
+    } else if (host[0] == '-' || !name_normalize(host, strlen(host), rule.target.name)) {
+        return NULL;
+    }
+    for (size_t i = 0; i < ARRAY_SIZE(plain_ports); i++) {
+        if (port == plain_ports[i])
+            rule.flags |= POLICY_TCP;
+    }
+    rule_format(&rule, text);
+    return text;
+}

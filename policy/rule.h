@@ -1,0 +1,34 @@
+/* One rule, from and to its text. */
+#pragma once
+
+#include "policy/policy.h"
+#include "policy/target.h"
+
+#define RULE_TEXT_SIZE POLICY_RULE_TEXT_SIZE
+#define RULE_LINE_MAX 4096 /* bytes before a comment */
+
+struct rule {
+    struct target target; /* its port is POLICY_ANY_PORT in a denial, and set in any other rule */
+    bool denied;
+    unsigned flags;
+    const char *warning; /* about a rule that is valid but may not do what was meant, or NULL */
+};
+
+/* Parses a tidied line with no comment, which it changes. -EINVAL says why it is not a rule. */
+int rule_parse(char *text, struct rule *rule);
+
+/* Writes the canonical form, which is ASCII, and returns its length. */
+size_t rule_format(const struct rule *rule, char text[RULE_TEXT_SIZE]);
+
+/* Validates one rule or preset as a person typed it, and writes its canonical form. */
+int rule_canonicalize(const char *text, char out[RULE_TEXT_SIZE]);
+
+/*
+ * Writes the rule that would allow `host`, a name or an address, on `port` (0 for 443) with
+ * `flags`. It adds `tcp` where the client will not begin with a hello. Returns `text`, or NULL if
+ * no rule can allow the host.
+ */
+char *rule_suggest(const char *host, uint16_t port, unsigned flags, char text[RULE_TEXT_SIZE]);
+
+/* Whether the rule can reach a private address. */
+bool rule_reaches_private(const struct rule *rule);

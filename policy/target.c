@@ -1,0 +1,191 @@
+#include "policy/target.h"
+
+#include <idn2.h>
+#include <string.h>
+#include <strings.h>
+#include <unistr.h>
+
+#include "common/cleanup.h"
+#include "common/error.h"
+#include "common/text.h"
+
+static const struct {
+    const char *name;
+    uint16_t port;
+} schemes[] = {{"https", 443}, {"wss", 443}, {"http", 80}, {"ws", 80}, {"ssh", 22}, {"git", 9418}};
+
+DEFINE_CLEANUP(char *, idn2_free)
+
+/* Ends `text` at the first `separator`, and returns what followed it, or NULL. */
+static char *split_at(char *text, char separator)
+{
+    char *found = strchr(text, separator);
+
+    if (found)
+        *found++ = '\0';
+    return found;
+}
+
+static int parse_scheme(char **word, struct target *target)
+{
+    char *end = *word + strcspn(*word, ":/");
+
+    if (!text_starts_with(end, "://"))
+        return 0;
+    *end = '\0';
+    for (size_t i = 0; i < ARRAY_SIZE(schemes); i++) {
+        if (strcasecmp(*word, schemes[i].name) == 0) {
+            target->scheme_port = schemes[i].port;
+            *word = end + strlen("://");
+            return 0;
+        }
+    }
+    return fail(EINVAL, "the port of a \"%.40s\" URL is not known; write HOST:PORT", *word);
+}
+
+static int parse_port(const char *text, struct target *target)
+{
+    uint64_t port;
+
+    if (!text)
+        return 0;
+    if (!text_to_number(text, 1, UINT16_MAX, &port))
+        return fail(EINVAL, "\"%.40s\" is not a port; use one number from 1 to 65535", text);
+    target->port = port;
+    return 0;
+}
+
+static int parse_range(const char *text, const char *prefix, struct target *target)
+{
+    unsigned bits = strchr(text, ':') ? ADDRESS_BITS : ADDRESS_BITS - ADDRESS_IPV4_PREFIX;
+    uint64_t length = bits;
+    struct address address;
+    char base[ADDRESS_TEXT_SIZE];
+
+    if (!address_parse(text, &address))
+        return fail(EINVAL,
+                    "\"%.80s\" is not an address; write it as in 203.0.113.7:22 or "
+                    "[2001:db8::7]:22",
+                    text);
+    if (prefix && !text_to_number(prefix, 0, bits, &length))
+        return fail(EINVAL, "\"/%.40s\" is not a prefix length; use 0 to %u", prefix, bits);
+
+    target->kind = TARGET_RANGE;
+    target->range = address_range_around(&address, ADDRESS_BITS - bits + length);
+    if (!address_equal(&address, &target->range.base))
+        return fail(EINVAL,
+                    "%s/%s has bits set past its prefix; write %s/%s for the range, or the "
+                    "address alone",
+                    text, prefix, address_format(&target->range.base, base), prefix);
+    return 0;
+}
+
+/* [ADDRESS]:PORT, with a prefix length inside the brackets or after them. */
+static int parse_bracketed(char *text, struct target *target)
+{
+    char *rest = split_at(++text, ']');
+
+    if (!rest)
+        return fail(EINVAL, "\"[%.80s\" lacks its closing bracket", text);
+
+    const char *port = split_at(rest, ':');
+    const char *prefix = split_at(text, '/') ?: split_at(rest, '/');
+
+    if (*rest)
+        return fail(EINVAL, "\"%.40s\" follows the bracket; write [ADDRESS]:PORT", rest);
+    return parse_port(port, target) ?: parse_range(text, prefix, target);
+}
+
+static bool is_ascii(const char *text)
+{
+    while (*text && !(*text & 0x80))
+        text++;
+    return !*text;
+}
+
+static int parse_name(const char *text, struct target *target)
+{
+    AUTO(idn2_free) char *encoded = NULL;
+    const char *name = text;
+
+    if (strcmp(text, "*") == 0) {
+        target->kind = TARGET_BELOW;
+        return 0;
+    }
+    if (text[0] == '.' || text_starts_with(text, "*.")) {
+        target->kind = text[0] == '.' ? TARGET_TREE : TARGET_BELOW;
+        name = strchr(text, '.') + 1;
+    }
+    if (!is_ascii(name)) {
+        if (u8_check((const uint8_t *)name, strlen(name)))
+            return fail(EINVAL, "\"%.300s\" is not UTF-8; save the file as UTF-8", text);
+
+        int code = idn2_to_ascii_8z(name, &encoded, IDN2_NONTRANSITIONAL | IDN2_NFC_INPUT);
+
+        if (code != IDN2_OK)
+            return fail(EINVAL, "\"%.300s\" is not a valid international name: %s", text,
+                        idn2_strerror(code));
+        name = encoded;
+    }
+    if (name[0] != '-' && name_normalize(name, strlen(name), target->name))
+        return 0;
+    if (strchr(name, '*'))
+        return fail(EINVAL, "\"%.300s\" has a * that is not the whole first label; write *.NAME",
+                    text);
+    return fail(EINVAL,
+                "\"%.300s\" is not a host name, which is at most 253 characters in labels of 1 to "
+                "63 letters, digits, - and _, and does not end in a number",
+                text);
+}
+
+/* Digits and dots alone, or a second colon, cannot be a name with a port. */
+static bool looks_like_address(const char *text)
+{
+    size_t host = strcspn(text, "/");
+    size_t before_colon = strcspn(text, ":/");
+
+    if (before_colon && strspn(text, "0123456789.") == before_colon &&
+        memchr(text, '.', before_colon))
+        return true;
+    return before_colon < host && memchr(text + before_colon + 1, ':', host - before_colon - 1);
+}
+
+static int parse_address(char *text, struct target *target)
+{
+    if (text[0] == '[')
+        return parse_bracketed(text, target);
+
+    char *prefix = split_at(text, '/');
+    const char *port = NULL;
+
+    if (prefix)
+        port = split_at(prefix, ':');
+    else if (strchr(text, ':') == strrchr(text, ':'))
+        port = split_at(text, ':');
+    return parse_port(port, target) ?: parse_range(text, prefix, target);
+}
+
+int target_parse(char *word, struct target *target)
+{
+    int r;
+
+    *target = (struct target){.kind = TARGET_NAME};
+    if ((r = parse_scheme(&word, target)) < 0)
+        return r;
+
+    char *path = word + strcspn(word, "/?#");
+
+    for (char *at; (at = memchr(word, '@', path - word)); word = at + 1)
+        target->has_user = true;
+
+    bool is_address = word[0] == '[' || looks_like_address(word);
+
+    /* After an address outside a URL, a slash begins the prefix length. */
+    if (!is_address || target->scheme_port) {
+        target->has_path = *path && strcmp(path, "/") != 0;
+        *path = '\0';
+    }
+    if (is_address)
+        return parse_address(word, target);
+    return parse_port(split_at(word, ':'), target) ?: parse_name(word, target);
+}

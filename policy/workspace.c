@@ -1,0 +1,165 @@
+/*
+ * The list is read once, and the same bytes are hashed, shown and parsed, so changing the file
+ * during the question changes nothing.
+ */
+#include "policy/workspace.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <strings.h>
+#include <sys/stat.h>
+#include <termios.h>
+
+#include "common/error.h"
+#include "common/sha256.h"
+#include "common/text.h"
+#include "policy/approval.h"
+#include "policy/layers.h"
+#include "policy/list.h"
+
+/* Small enough that a person can read what they approve. */
+#define WORKSPACE_SIZE_MAX (64 << 10)
+#define WORKSPACE_RULES_MAX 500
+
+struct workspace {
+    char folder[PATH_MAX]; /* with links resolved */
+    char path[PATH_MAX];
+    char digest[SHA256_HEX_SIZE];
+    size_t size;
+    char bytes[WORKSPACE_SIZE_MAX + 1];
+};
+
+/* A link could show root's files to the workload, and opening a FIFO could wait for ever. */
+static int read_list(const char *folder, struct workspace *workspace)
+{
+    const char *path = workspace->path;
+    struct stat status;
+
+    if (!realpath(folder, workspace->folder))
+        return fail(EINVAL, "%s: %s", folder, strerror(errno));
+    if (!text_format(workspace->path, PATH_MAX, "%s/" POLICY_WORKSPACE_FILE, workspace->folder))
+        return fail(ENAMETOOLONG, "%s: the path is too long", folder);
+
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+
+    if (fd < 0 && errno == ELOOP)
+        return fail(ELOOP, "%s: a symbolic link, which weir does not follow here", path);
+    if (fd < 0 || fstat(fd, &status) < 0)
+        return fail_errno("%s", path);
+    if (!S_ISREG(status.st_mode))
+        return fail(EBADF, "%s: not a regular file", path);
+
+    for (ssize_t count = 1; count > 0; workspace->size += count) {
+        count = read(fd, workspace->bytes + workspace->size,
+                     sizeof(workspace->bytes) - workspace->size);
+        if (count < 0)
+            return fail_errno("%s", path);
+    }
+    if (workspace->size > WORKSPACE_SIZE_MAX)
+        return fail(EFBIG, "%s: larger than the limit of %d KiB", path, WORKSPACE_SIZE_MAX >> 10);
+    sha256_hex(workspace->bytes, workspace->size, workspace->digest);
+    return 0;
+}
+
+static void add_list(struct draft *draft, const struct workspace *workspace)
+{
+    list_read_bytes(draft, POLICY_LAYER_WORKSPACE, workspace->path, workspace->bytes,
+                    workspace->size);
+}
+
+static bool person_is_present(void)
+{
+    pid_t foreground = tcgetpgrp(STDIN_FILENO);
+
+    return isatty(STDIN_FILENO) && isatty(STDERR_FILENO) &&
+           (foreground <= 0 || foreground == getpgrp());
+}
+
+/* Reads by the byte, so that what follows the answer is left for the command. */
+static bool answer_is_yes(void)
+{
+    char answer[8] = "";
+    size_t length = 0;
+
+    for (char byte = '\0'; byte != '\n' && byte != '\r';) {
+        if (read(STDIN_FILENO, &byte, 1) != 1) {
+            fputc('\n', stderr);
+            return false;
+        }
+        if (byte > ' ' && length < sizeof(answer) - 1)
+            answer[length++] = byte;
+    }
+    return strcasecmp(answer, "y") == 0 || strcasecmp(answer, "yes") == 0;
+}
+
+/* Shows the rules as parsed: ASCII, with presets spelled out and no comment to mislead. */
+static int ask(const struct draft *draft, const struct workspace *workspace)
+{
+    AUTO_DRAFT struct draft alone = {.diagnostics = stderr};
+    AUTO(policy_free) struct policy *policy = NULL;
+    int r;
+
+    memcpy(alone.forbidden, draft->forbidden, sizeof(alone.forbidden));
+    add_list(&alone, workspace);
+    if (draft_compile(&alone, &policy) < 0)
+        return fail(EINVAL, "%s: cannot be approved until its errors are fixed", workspace->path);
+    if (policy_rule_count(policy) > WORKSPACE_RULES_MAX)
+        return fail(EINVAL, "%s: more than %d rules, too many to review; move them to a preset",
+                    workspace->path, WORKSPACE_RULES_MAX);
+    if ((r = approval_check_store(workspace->folder)) < 0)
+        return r;
+
+    fprintf(stderr, "%s asks for:\n\n", ESCAPED(workspace->path));
+    for (uint32_t i = 0; i < policy_rule_count(policy); i++) {
+        char text[POLICY_RULE_TEXT_SIZE];
+
+        fprintf(stderr, "    %s\n", policy_rule_text(policy, i, text));
+    }
+    /* Whatever was typed, or pushed into the terminal, before the question is no answer to it. */
+    tcflush(STDIN_FILENO, TCIFLUSH);
+    fprintf(stderr, "\nLet sandboxes in this folder use %s? [y/N] ",
+            policy_rule_count(policy) == 1 ? "this rule" : "all these rules");
+    if (!answer_is_yes())
+        return fail(EPERM, "%s: not approved", workspace->path);
+    return approval_record(workspace->folder, workspace->digest);
+}
+
+static int read_if_approved(struct draft *draft, const char *folder, bool may_ask)
+{
+    AUTO_FREE struct workspace *workspace = calloc(1, sizeof(*workspace));
+    int r;
+
+    if (!workspace)
+        return fail_memory();
+    if ((r = read_list(folder, workspace)) < 0)
+        return r;
+    if (!approval_exists(workspace->folder, workspace->digest)) {
+        if (!may_ask || !person_is_present())
+            return fail(EPERM,
+                        "%s: not approved; review it at a terminal with `%sweir policy approve`",
+                        workspace->path, geteuid() == 0 && getenv("SUDO_UID") ? "sudo " : "");
+        if ((r = ask(draft, workspace)) < 0)
+            return r;
+    }
+    add_list(draft, workspace);
+    return 0;
+}
+
+void workspace_read(struct draft *draft, const char *folder, bool may_ask)
+{
+    /* Nobody is asked about a policy that will be refused anyway. */
+    int r = read_if_approved(draft, folder, may_ask && !draft->error_count);
+    char warning[1024];
+
+    if (r == -EINVAL) {
+        draft_error(draft, NULL, 0);
+    } else if (r < 0 && r != -ENOENT) {
+        text_format(warning, sizeof(warning), "ignoring %s", error_message());
+        draft_warn(draft, NULL, 0, warning);
+    }
+}
+
+int workspace_approve(struct draft *draft, const char *folder)
+{
+    return read_if_approved(draft, folder, true);
+}

@@ -1,0 +1,10 @@
+/* A workspace's own list, which the workload can write, and so counts only once approved. */
+#pragma once
+
+#include "policy/draft.h"
+
+/* Adds the list in `folder` if it is approved, or if `may_ask` and a person approves it now. */
+void workspace_read(struct draft *draft, const char *folder, bool may_ask);
+
+/* Asks for approval unless there is one, and adds the list. -EPERM if it is not given. */
+int workspace_approve(struct draft *draft, const char *folder);

@@ -1,0 +1,163 @@
+#include <string.h>
+
+#include "common/error.h"
+#include "common/lines.h"
+#include "common/text.h"
+#include "policy/layers.h"
+#include "policy/rule.h"
+#include "user/cli/command.h"
+
+struct question {
+    struct target target;
+    char host[NAME_SIZE]; /* the name, or the address as text */
+    uint16_t port;
+};
+
+static int parse_question(char *text, struct question *question)
+{
+    struct target *target = &question->target;
+    int r = target_parse(lines_tidy(text), target);
+
+    if (r < 0)
+        return r;
+    if (target->kind == TARGET_NAME)
+        text_copy(question->host, sizeof(question->host), target->name);
+    else if (target->kind == TARGET_RANGE && target->range.length == ADDRESS_BITS)
+        address_format(&target->range.base, question->host);
+    else
+        return fail(EINVAL, "ask about one host, not a wildcard or a range");
+    question->port = target->port ?: target->scheme_port ?: POLICY_TLS_PORT;
+    return 0;
+}
+
+static void print_verdict(const struct question *question, const char *verdict)
+{
+    printf(strchr(question->host, ':') ? "[%s]:%u %s\n" : "%s:%u %s\n", question->host,
+           question->port, verdict);
+}
+
+static void print_rule(const struct policy *policy, const struct policy_match *match)
+{
+    const struct policy_origin *origin = &match->origin;
+    char text[RULE_TEXT_SIZE];
+
+    printf("  rule   %s\n", policy_rule_text(policy, match->rule, text));
+    printf("  layer  %s\n", policy_layer_name(origin->layer));
+    printf("  from   %s:%u", ESCAPED(origin->file), origin->line);
+    if (origin->note)
+        printf(", %s", ESCAPED(origin->note));
+    printf("\n");
+}
+
+/* The flags are those of every rule that covers the host, not only of the one shown. */
+static void print_terms(const struct question *question, unsigned flags)
+{
+    if (flags & POLICY_TCP)
+        printf("  terms  any TCP protocol");
+    else
+        printf("  terms  TLS to this name, %s ECH",
+               flags & POLICY_ECH ? "with or without" : "without");
+    if (question->target.kind == TARGET_NAME)
+        printf(", at a public%s address", flags & POLICY_PRIVATE ? " or private" : "");
+    printf("\n");
+}
+
+static void print_other_ports(const struct policy *policy, const char *name)
+{
+    uint16_t ports[POLICY_PORTS_MAX];
+    size_t count = policy_ports(policy, name, ports);
+
+    for (size_t i = 0; i < count; i++)
+        printf("%s%u%s", i ? ", " : "  open   only on port ", ports[i], i + 1 == count ? "\n" : "");
+}
+
+/* Tries the rule before proposing it, since the floor may forbid it. */
+static void print_fix(const struct policy *policy, const struct question *question)
+{
+    AUTO(policy_free) struct policy *extended = NULL;
+    char text[RULE_TEXT_SIZE];
+    unsigned flags = strchr(question->host, '.') ? 0 : POLICY_PRIVATE;
+    uint16_t scheme_port = question->target.scheme_port;
+
+    if (scheme_port && scheme_port != POLICY_TLS_PORT)
+        flags |= POLICY_TCP;
+
+    const char *rule = rule_suggest(question->host, question->port, flags, text);
+
+    if (policy_extend(policy, rule, &rule, 1, NULL, &extended) < 0)
+        printf("  fix    none: %s\n", ESCAPED(strstr(error_message(), ": ") + 2));
+    else
+        printf("  fix    add the line: %s\n", rule);
+}
+
+static int answer(const struct policy *policy, const struct question *question)
+{
+    const struct address *address = &question->target.range.base;
+    bool by_name = question->target.kind == TARGET_NAME;
+
+    if (!by_name && address_classify(address) == ADDRESS_METADATA) {
+        print_verdict(question, "is refused: no rule can allow a cloud metadata address");
+        return STATUS_NEGATIVE;
+    }
+
+    struct policy_match match = by_name ? policy_match_name(policy, question->host, question->port)
+                                        : policy_match_address(policy, address, question->port);
+
+    if (match.outcome == POLICY_ALLOWED) {
+        print_verdict(question, "is allowed");
+        print_rule(policy, &match);
+        print_terms(question, match.flags);
+        return STATUS_SUCCESS;
+    }
+    if (match.outcome == POLICY_DENIED) {
+        print_verdict(question, "is refused: it is denied, and no rule can lift a denial");
+        print_rule(policy, &match);
+        return STATUS_NEGATIVE;
+    }
+    print_verdict(question, "is refused: no rule lists it");
+    if (by_name)
+        print_other_ports(policy, question->host);
+    print_fix(policy, question);
+    return STATUS_NEGATIVE;
+}
+
+static int run(const struct arguments *arguments)
+{
+    AUTO(policy_free) struct policy *policy = NULL;
+    struct policy_sources sources = {.workspace = option_value(arguments, "workspace")};
+    struct question question;
+    int r;
+
+    if (arguments->operand_count != 1)
+        return command_misused(arguments, "name one host");
+    if ((r = parse_question(arguments->operands[0], &question)) < 0)
+        return command_failed(r);
+
+    sources.files = option_list(arguments, "policy", &sources.file_count);
+    sources.rules = option_list(arguments, "allow", &sources.rule_count);
+    sources.use_default_file = !sources.rule_count && !sources.workspace;
+    if ((r = policy_load(&sources, stderr, &policy)) < 0)
+        return r == -EINVAL ? STATUS_USAGE : command_failed(r);
+    return answer(policy, &question);
+}
+
+const struct command command_explain = {
+    .name = "explain",
+    .group = GROUP_POLICY,
+    .summary = "Say whether a host is allowed, and which rule decides",
+    .operands = "HOST[:PORT]",
+    .description =
+        "HOST is a name, an address or a URL. With no options, the policy is the list that\n"
+        "`weir start` reads. The host's floor always applies. Nothing is looked up or sent.\n"
+        "Exits with 0 if the host is allowed, 1 if it is not, and 2 on an invalid policy.",
+    .example = "weir explain --policy base-allowlist.txt https://api.github.com/user\n"
+               "weir explain --allow @github --workspace . github.com:22",
+    .options =
+        (const struct command_option[]){
+            {"policy", "FILE", "read this list; may be repeated", 0},
+            {"allow", "RULE", "add this rule; may be repeated", 0},
+            {"workspace", "DIR", "add this workspace's list, if it is approved", 0},
+            {0},
+        },
+    .run = run,
+};
