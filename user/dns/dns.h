@@ -6,8 +6,6 @@
  */
 #pragma once
 
-#include <sys/queue.h>
-
 #include "common/cleanup.h"
 #include "loader/channel.h"
 
@@ -18,9 +16,9 @@ struct link;
  * Call it once the link has its setup, and before the worker confines itself. Afterwards it needs
  * TCP and UDP sockets, getrandom, and to stat and read /etc/hosts.
  */
-int dns_create(struct link *link, struct dns **dns);
+int dns_create(struct link *link, struct dns **out);
 
-/* Lookups that still wait are dropped without a call. */
+/* Lookups that still wait get no call, and must still be cancelled. */
 void dns_free(struct dns *dns);
 DEFINE_CLEANUP(struct dns *, dns_free)
 
@@ -28,9 +26,9 @@ DEFINE_CLEANUP(struct dns *, dns_free)
 int dns_add_listener(struct dns *dns, enum channel_listener_kind kind, int fd);
 
 /*
- * Call it for every new rulebook, the first one too, before the supervisor is told that the rules
- * are applied. It asks for grants for the allowed names in /etc/hosts, which clients read for
- * themselves; the channel keeps its order, so the kernel has them by then.
+ * Call it for every new rulebook (the first after the listeners), before the supervisor is told
+ * that the rules are applied. It asks for grants for the allowed names in /etc/hosts, which clients
+ * read for themselves; the channel keeps its order, so the kernel has them by then.
  */
 void dns_rules_changed(struct dns *dns);
 
@@ -55,8 +53,7 @@ struct dns_lookup {
     void (*done)(void *context, const struct dns_addresses *addresses);
     void *context;
 
-    bool is_waiting;
-    LIST_ENTRY(dns_lookup) peers;
+    struct dns_wait *wait; /* NULL unless it waits */
 };
 
 enum dns_freshness {
