@@ -1,0 +1,72 @@
+"""The fixtures and rules that all Python tests share. docs/testing.md describes them."""
+
+import contextlib
+
+import pytest
+
+from testnet import IN_VM, WEIR, Network
+
+NETWORK = pytest.StashKey[Network]()
+
+
+@pytest.fixture(scope="session")
+def weir():
+    """The path of the binary under test."""
+    return WEIR
+
+
+@pytest.fixture(scope="session")
+def net(pytestconfig):
+    with Network() as network:
+        pytestconfig.stash[NETWORK] = network
+        yield network
+        del pytestconfig.stash[NETWORK]
+
+
+@pytest.fixture
+def new_sandbox(net):
+    """Makes sandboxes that end with the test. Takes the fields of testnet.container.Options."""
+    with contextlib.ExitStack() as stack:
+        yield lambda **options: stack.enter_context(net.sandbox(**options))
+
+
+@pytest.fixture
+def sandbox(new_sandbox):
+    return new_sandbox()
+
+
+@pytest.fixture
+def host(net):
+    """An ordinary machine, for `weir run`."""
+    with net.host() as machine:
+        yield machine
+
+
+def pytest_collection_modifyitems(config, items):
+    elsewhere = "native_only" if IN_VM else "vm_only"
+    config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker(elsewhere)])
+    items[:] = [item for item in items if not item.get_closest_marker(elsewhere)]
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    report = yield
+    if report.skipped:
+        fail_for_skipping(report)
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.skipped and not item.get_closest_marker("may_skip"):
+        fail_for_skipping(report)
+    if report.failed and (network := item.config.stash.get(NETWORK, None)):
+        report.sections += [section for box in network.sandboxes for section in box.last_words()]
+    return report
+
+
+def fail_for_skipping(report):
+    report.outcome = "failed"
+    report.longrepr = f"skipped without the may_skip marker: {report.longrepr}"
+    vars(report).pop("wasxfail", None)
