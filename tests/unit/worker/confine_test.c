@@ -1,0 +1,76 @@
+#include "user/worker/confine.h"
+
+#include <fcntl.h>
+#include <linux/landlock.h>
+#include <stdbool.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "tests/unit/unit.h"
+
+/* The child leaves the line of its first failed expectation here. */
+static int *failed_line;
+
+#define EXPECT(condition)              \
+    if (!(condition) && !*failed_line) \
+    *failed_line = __LINE__
+#define EXPECT_FILTERED(call) EXPECT((long)(call) == -1 && errno == ENOSYS)
+
+static void try_calls(void)
+{
+    bool has_landlock =
+        syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_VERSION) > 0;
+
+    EXPECT(confine_process() == 0 && confine_system_calls() == 0);
+
+    EXPECT(socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0) >= 0);
+    EXPECT(socket(AF_INET, SOCK_DGRAM, 0) >= 0);
+    EXPECT_FILTERED(socket(AF_UNIX, SOCK_STREAM, 0));
+    EXPECT_FILTERED(socket(AF_INET, SOCK_RAW, 0));
+    EXPECT_FILTERED(socket(AF_INET, SOCK_DGRAM, 1));
+
+    EXPECT(send(-1, "", 0, MSG_NOSIGNAL) < 0 && errno == EBADF);
+    EXPECT_FILTERED(send(-1, "", 0, MSG_NOSIGNAL | MSG_ZEROCOPY));
+    EXPECT_FILTERED(syscall(SYS_sendfile, -1, -1, NULL, 0));
+    EXPECT_FILTERED(syscall(SYS_vmsplice, -1, NULL, 0, 0));
+
+    EXPECT(open("/etc/passwd", O_RDONLY) >= 0);
+    EXPECT(!has_landlock || (open("Makefile", O_RDONLY) < 0 && errno == EACCES));
+    EXPECT_FILTERED(open("/dev/null", O_WRONLY));
+
+    EXPECT_FILTERED(syscall(SYS_execve, "", NULL, NULL));
+    EXPECT_FILTERED(syscall(SYS_kill, getpid(), 0));
+    EXPECT_FILTERED(fcntl(-1, F_SETOWN, 0));
+    EXPECT_FILTERED(syscall(SYS_mmap, NULL, 1, PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+}
+
+TEST(a_confined_worker_keeps_only_the_calls_that_it_needs)
+{
+    int status = -1;
+
+    failed_line =
+        mmap(NULL, sizeof(int), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+
+    pid_t child = fork();
+
+    if (child == 0) {
+        try_calls();
+        syscall(SYS_exit_group, 0);
+    }
+    assert_int_equal(waitpid(child, &status, 0), child);
+    assert_int_equal(status, 0);
+    if (*failed_line)
+        fail_msg("the expectation on line %d failed", *failed_line);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_confined_worker_keeps_only_the_calls_that_it_needs),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
