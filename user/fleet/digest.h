@@ -1,0 +1,12 @@
+/* The SHA-256 of files, spelled as sha256sum spells it. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "common/sha256.h"
+
+/* Hashes a regular file of any size. */
+int digest_file(const char *path, char hex[SHA256_HEX_SIZE]);
+
+/* Whether `hex` is 64 hexadecimal digits, in either case. */
+bool digest_is_valid(const char *hex);
