@@ -1,0 +1,11 @@
+/* Finds private keys and tokens by their published forms. It makes no guesses from entropy. */
+#pragma once
+
+#include <stddef.h>
+
+/* A line that holds this is not reported. */
+#define SECRETS_WAIVER "weir-audit: allow"
+
+/* Calls `found` for each secret, in order. `bytes` has a terminator after its `size` bytes. */
+void secrets_scan(const char *bytes, size_t size,
+                  void (*found)(void *context, size_t line, const char *kind), void *context);
