@@ -23,6 +23,9 @@ bool log_summary_is_empty(const struct log_summary *summary);
 /* Prints a table of at most `limit` rows, the most frequent first, and says how many are left. */
 int log_summary_print(struct log_summary *summary, size_t limit, FILE *out);
 
+/* The same rows as JSON objects, one a line. */
+int log_summary_print_json(struct log_summary *summary, size_t limit, FILE *out);
+
 /*
  * Visits the rules that would allow what was refused: sorted, and one for each host and port, with
  * all the flags that it needs. Stops at, and returns, a negative result.
