@@ -1,0 +1,2 @@
+# `weir init` reads Maven's files with expat.
+LDLIBS += -lexpat
