@@ -10,13 +10,9 @@
 #include "common/file.h"
 #include "common/text.h"
 
+#define UTF8_MARK "\xef\xbb\xbf"
 #define ZERO_WIDTH_NON_JOINER 0x200c
 #define ZERO_WIDTH_JOINER 0x200d
-
-static bool has_mark(const void *bytes, size_t size, const char *mark)
-{
-    return size >= strlen(mark) && memcmp(bytes, mark, strlen(mark)) == 0;
-}
 
 static int decode_utf16(struct lines *lines, const char *name, const uint8_t *bytes, size_t *size)
 {
@@ -39,25 +35,22 @@ static int decode_utf16(struct lines *lines, const char *name, const uint8_t *by
     return 0;
 }
 
-int lines_decode(struct lines *lines, const char *name, const void *bytes, size_t size)
+/* Takes over `bytes`, which have a terminator, so that a large file is not copied. */
+static int adopt(struct lines *lines, const char *name, char *bytes, size_t size)
 {
-    const uint8_t *start = bytes;
     int r;
 
-    *lines = (struct lines){0};
-    if (has_mark(bytes, size, "\xff\xfe") || has_mark(bytes, size, "\xfe\xff")) {
-        lines->encoding = start[0] == 0xff ? LINES_UTF16_LITTLE : LINES_UTF16_BIG;
-        size -= 2;
-        if ((r = decode_utf16(lines, name, start + 2, &size)) < 0)
-            return r;
-    } else {
-        size_t mark = has_mark(bytes, size, "\xef\xbb\xbf") ? 3 : 0;
+    *lines = (struct lines){.text = bytes};
+    if (text_starts_with(bytes, "\xff\xfe") || text_starts_with(bytes, "\xfe\xff")) {
+        AUTO_FREE uint8_t *encoded = (uint8_t *)TAKE(lines->text);
 
-        size -= mark;
-        if (!(lines->text = malloc(size + 1)))
-            return fail_memory();
-        memcpy(lines->text, start + mark, size);
-        lines->text[size] = '\0';
+        lines->encoding = encoded[0] == 0xff ? LINES_UTF16_LITTLE : LINES_UTF16_BIG;
+        size -= 2;
+        if ((r = decode_utf16(lines, name, encoded + 2, &size)) < 0)
+            return r;
+    } else if (text_starts_with(bytes, UTF8_MARK)) {
+        size -= strlen(UTF8_MARK);
+        memmove(bytes, bytes + strlen(UTF8_MARK), size + 1);
     }
     if (strlen(lines->text) != size)
         return fail(EINVAL,
@@ -68,13 +61,24 @@ int lines_decode(struct lines *lines, const char *name, const void *bytes, size_
     return 0;
 }
 
+int lines_decode(struct lines *lines, const char *name, const void *bytes, size_t size)
+{
+    char *copy = malloc(size + 1);
+
+    if (!copy)
+        return fail_memory();
+    memcpy(copy, bytes, size);
+    copy[size] = '\0';
+    return adopt(lines, name, copy, size);
+}
+
 int lines_read(struct lines *lines, const char *path, size_t limit)
 {
-    AUTO_FREE char *bytes = NULL;
+    char *bytes;
     size_t size;
     int r = file_read(path, limit, &bytes, &size);
 
-    return r < 0 ? r : lines_decode(lines, path, bytes, size);
+    return r < 0 ? r : adopt(lines, path, bytes, size);
 }
 
 void lines_release(struct lines *lines)
@@ -116,11 +120,13 @@ char *lines_tidy(char *line)
     uint8_t *start = (uint8_t *)line;
     uint8_t *out = start;
 
-    for (const uint8_t *in = start; *in;) {
+    while (*out > ' ' && *out < 0x80)
+        out++;
+    for (const uint8_t *in = out; *in;) {
         ucs4_t character = *in;
         int length = *in < 0x80 ? 1 : u8_strmbtouc(&character, in);
 
-        if ((*in > ' ' && *in < 0x80) || length < 0) {
+        if (length < 0) {
             *out++ = *in++;
             continue;
         }

@@ -150,7 +150,7 @@ static int forbid_features(struct reader *reader, char *words)
  */
 static bool holds_several_names(const char *line)
 {
-    if (!strchr(line, ' ') || strpbrk(line, "!/@"))
+    if (strpbrk(line, "!/@"))
         return false;
     while (*line) {
         size_t length = strcspn(line, " ");
@@ -194,15 +194,17 @@ static int read_marker(struct reader *reader, char *marker)
 
 static int read_line(struct reader *reader, char *line)
 {
+    char *comment = strchr(line, '#');
     char *state;
 
-    if (has_sections(reader) && line[0] == '#' && text_starts_with(line, POLICY_SECTION_MARKER))
+    if (comment == line && has_sections(reader) && text_starts_with(line, POLICY_SECTION_MARKER))
         return read_marker(reader, lines_tidy(line + strlen(POLICY_SECTION_MARKER)));
-    line[strcspn(line, "#")] = '\0';
+    if (comment)
+        *comment = '\0';
     line = lines_tidy(line);
 
-    if (!*line)
-        return 0;
+    if (!strchr(line, ' '))
+        return *line ? add_statement(reader, line) : 0;
     if (strncasecmp(line, "forbid ", strlen("forbid ")) == 0)
         return forbid_features(reader, line + strlen("forbid "));
     if (text_starts_with(line, "acl "))

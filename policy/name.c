@@ -12,6 +12,12 @@ static bool is_number(const char *label)
     return label[0] <= '9' && !label[strspn(label, "0123456789")];
 }
 
+/* Each byte's canonical form in a label, or a space. Comparisons here would mispredict. */
+static const char label_bytes[] = "                                "
+                                  "             -  0123456789      "
+                                  " abcdefghijklmnopqrstuvwxyz    _"
+                                  " abcdefghijklmnopqrstuvwxyz     ";
+
 bool name_normalize(const char *text, size_t length, char name[NAME_SIZE])
 {
     size_t label = 0; /* where the current one starts */
@@ -22,19 +28,14 @@ bool name_normalize(const char *text, size_t length, char name[NAME_SIZE])
         return false;
 
     for (size_t i = 0; i < length; i++) {
-        char c = text[i];
-
-        if (c >= 'A' && c <= 'Z')
-            c += 'a' - 'A';
-        if (c == '.') {
-            if (i == label)
-                return false;
+        if (text[i] == '.' && i > label) {
+            name[i] = '.';
             label = i + 1;
-        } else if (i - label == LABEL_LENGTH_MAX ||
-                   !((c >= 'a' && c <= 'z') || (c >= '0' && c <= '9') || c == '-' || c == '_')) {
-            return false;
+            continue;
         }
-        name[i] = c;
+        name[i] = text[i] & 0x80 ? ' ' : label_bytes[(unsigned char)text[i]];
+        if (name[i] == ' ' || i - label == LABEL_LENGTH_MAX)
+            return false;
     }
     name[length] = '\0';
     return label < length && !is_number(name + label);

@@ -28,8 +28,12 @@ static const uint16_t plain_ports[] = {21,   22,   23,   25,   80,    110,  143,
 /* Takes the next word, without the quotes and the comma that a list in JSON or CSV gives it. */
 static char *next_word(char **text)
 {
-    char *word = *text + strspn(*text, " ");
-    char *end = word + strcspn(word, " ");
+    char *word = *text;
+
+    while (*word == ' ')
+        word++;
+
+    char *end = strchr(word, ' ') ?: word + strlen(word);
 
     *text = *end ? end + 1 : end;
     if (end == word)

@@ -49,8 +49,9 @@ static int parse_port(const char *text, struct target *target)
 
     if (!text)
         return 0;
+    /* The text is not repeated: in a URL with a / or # in its password, it is that password. */
     if (!text_to_number(text, 1, UINT16_MAX, &port))
-        return fail(EINVAL, "\"%.40s\" is not a port; use one number from 1 to 65535", text);
+        return fail(EINVAL, "what follows the colon is not a port; use one number from 1 to 65535");
     target->port = port;
     return 0;
 }
@@ -103,18 +104,34 @@ static bool is_ascii(const char *text)
     return !*text;
 }
 
+/* Sets the kind by the wildcard that `text` may begin with, and returns what follows that. */
+static const char *skip_wildcard(const char *text, struct target *target)
+{
+    target->kind = TARGET_NAME;
+    if (text[0] == '.') {
+        target->kind = TARGET_TREE;
+        return text + 1;
+    }
+    if (text[0] == '*' && text[1] == '.') {
+        target->kind = TARGET_BELOW;
+        return text + 2;
+    }
+    return text;
+}
+
+static bool take_name(const char *name, struct target *target)
+{
+    return name[0] != '-' && name_normalize(name, strlen(name), target->name);
+}
+
 static int parse_name(const char *text, struct target *target)
 {
     AUTO(idn2_free) char *encoded = NULL;
-    const char *name = text;
+    const char *name = skip_wildcard(text, target);
 
     if (strcmp(text, "*") == 0) {
         target->kind = TARGET_BELOW;
         return 0;
-    }
-    if (text[0] == '.' || text_starts_with(text, "*.")) {
-        target->kind = text[0] == '.' ? TARGET_TREE : TARGET_BELOW;
-        name = strchr(text, '.') + 1;
     }
     if (!is_ascii(name)) {
         if (u8_check((const uint8_t *)name, strlen(name)))
@@ -127,7 +144,7 @@ static int parse_name(const char *text, struct target *target)
                         idn2_strerror(code));
         name = encoded;
     }
-    if (name[0] != '-' && name_normalize(name, strlen(name), target->name))
+    if (take_name(name, target))
         return 0;
     if (strchr(name, '*'))
         return fail(EINVAL, "\"%.300s\" has a * that is not the whole first label; write *.NAME",
@@ -144,7 +161,7 @@ static bool looks_like_address(const char *text)
     size_t host = strcspn(text, "/");
     size_t before_colon = strcspn(text, ":/");
 
-    if (before_colon && strspn(text, "0123456789.") == before_colon &&
+    if (text[0] != '.' && strspn(text, "0123456789.") == before_colon &&
         memchr(text, '.', before_colon))
         return true;
     return before_colon < host && memchr(text + before_colon + 1, ':', host - before_colon - 1);
@@ -169,7 +186,12 @@ int target_parse(char *word, struct target *target)
 {
     int r;
 
-    *target = (struct target){.kind = TARGET_NAME};
+    /* Nearly every word of a long list is a plain name. */
+    *target = (struct target){0};
+    if (take_name(skip_wildcard(word, target), target))
+        return 0;
+
+    *target = (struct target){0};
     if ((r = parse_scheme(&word, target)) < 0)
         return r;
 

@@ -1,0 +1,177 @@
+"""`weir policy` and `weir explain` on lists as people write them."""
+
+import hashlib
+from pathlib import Path
+
+import pytest
+from toy_root import ToyRoot
+
+CLEAN = (
+    "!gist.code.example\n.code.example\ndocs.example\ngit.example:22 tcp\nxn--bcher-kva.example\n"
+)
+PASTED = (
+    "# Für das Team\n"
+    "\n"
+    "  https://Docs.Example/  \n"
+    "docs.example.\u00a0# once more\n"
+    "\u200bBücher.example\n"
+    ".code.example\tdocs.example\n"
+    "git.example:22\tTCP\n"
+    "!gist.code.example"
+)
+
+
+@pytest.fixture
+def root(tmp_path, weir):
+    return ToyRoot(tmp_path, weir)
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize(
+    ("encoding", "mark"),
+    [("utf-8", ""), ("utf-8", "\ufeff"), ("utf-16-le", "\ufeff"), ("utf-16-be", "\ufeff")],
+)
+def test_a_pasted_list_means_the_same_as_a_clean_one(root, encoding, mark, line_end):
+    root.write("list", (mark + PASTED.replace("\n", line_end)).encode(encoding))
+    result = root.weir("policy", "print", "list")
+    assert (result.returncode, result.stdout, result.stderr) == (0, CLEAN, "")
+
+
+def test_check_gives_the_digest_of_what_print_writes(root):
+    root.write("list", PASTED)
+    digest = hashlib.sha256(CLEAN.encode()).hexdigest()
+    assert root.weir("policy", "check", "list").stdout == f"valid: 5 rules, sha256:{digest}\n"
+
+
+def test_a_squid_list_loads_unchanged_from_squids_path(root):
+    squid = "# caf\xe9\n.api.example v2.api.example\n.api.example\nA.example  b.example # two\n"
+    root.write("etc/squid/allowlist.txt", squid.encode("latin-1"))
+    assert root.weir("policy", "print").stdout.split() == [
+        ".api.example",
+        "a.example",
+        "b.example",
+        "v2.api.example",
+    ]
+
+    root.write("etc/egress/allowlist.txt", "own.example")
+    assert root.weir("policy", "print").stdout == "own.example\n"
+
+
+def test_the_base_list_holds_its_five_hosts_with_reasons(root):
+    text = (Path(__file__).parents[2] / "base-allowlist.txt").read_text()
+    root.write("list", text)
+    assert root.weir("policy", "print", "list").stdout.split() == [
+        "api.anthropic.com",
+        "api.github.com",
+        "codeload.github.com",
+        "console.anthropic.com",
+        "github.com",
+    ]
+    assert all("#" in line for line in text.splitlines() if line)
+
+
+def test_every_mistake_is_shown_at_once_and_as_text(root):
+    root.write("one", "good.example\n*.com\n\na.example:99999\nhttps://me:secret@a.example\n")
+    root.write("two", "a.example tpc\n!a.example b.example\n\x1b[2Jx.example\nforbid tcp\n")
+    result = root.weir("policy", "print", "one", "two", "gone")
+    lines = result.stderr.splitlines()
+
+    assert (result.returncode, result.stdout) == (2, "")
+    assert [line.split(": ")[0] for line in lines] == [
+        "one:2",
+        "one:4",
+        "one:5",
+        "two:1",
+        "two:2",
+        "two:3",
+        "two:4",
+        "gone",
+    ]
+    assert lines[0] == 'one:2: "*.com" would allow a whole public suffix; name a domain under it'
+    assert "secret" not in result.stderr
+    assert "\x1b" not in result.stderr
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "https://a.example/my file.zip",
+        "; old.example",
+        "// old.example",
+        "- old.example",
+        "0.0.0.0 ads.example",
+        "acl blocked dstdomain .ads.example",
+        "a.example b.example private",
+    ],
+)
+def test_a_line_that_may_mean_something_else_opens_nothing(root, line):
+    root.write("list", line)
+    result = root.weir("policy", "check", "list")
+    assert result.returncode == 2
+    assert result.stderr.startswith("list:1: ")
+
+
+def test_doubtful_rules_load_with_a_warning(root):
+    root.write("list", "https://docs.example/guide\nhttp://plain.example\nHosts\n")
+    result = root.weir("policy", "print", "list")
+    assert (result.returncode, result.stdout) == (0, "docs.example\nhosts\nplain.example\n")
+    path, http, heading = result.stderr.splitlines()
+    assert path.startswith("list:1: warning: paths are not enforced")
+    assert http.startswith("list:2: warning: this allows TLS only")
+    assert heading.startswith("list:3: warning: a name without a dot")
+
+
+@pytest.mark.native_only(reason="a million rules take long under emulation")
+def test_limits_are_exact(root):
+    def check(content):
+        root.write("list", content)
+        return root.weir("policy", "check", "list")
+
+    most = "".join(f"h{i}.example\n" for i in range(1_000_000))
+    assert "1000000 rules" in check(most).stdout
+    assert check(most + "a.example\n" * 9).stderr.startswith("list:1000001: more than 1,000,000")
+
+    ports = "".join(f"a.example:{port}\n" for port in range(1000, 1256))
+    assert "256 rules" in check(ports).stdout
+    assert check(ports + "a.example").stderr.startswith("list:257: more than 256 different ports")
+
+    assert len(check("?\n" * 5000).stderr.splitlines()) == 1001
+
+    with root.write("list", "").open("wb") as file:
+        file.truncate(64 * 2**20 + 1)
+    result = root.weir("policy", "check", "list")
+    assert (result.returncode, result.stderr) == (2, "list: larger than the limit of 64 MiB\n")
+
+
+@pytest.mark.parametrize(
+    ("host", "status", "shown"),
+    [
+        ("a.b.cdn.example", 0, "list:1"),
+        ("cdn.example", 1, "add the line: cdn.example\n"),
+        ("evilcdn.example", 1, "no rule lists it"),
+        ("https://me@Big.CDN.example/x?y", 0, "with or without ECH"),
+        ("bad.cdn.example", 1, "list:3"),
+        ("a.cdn.example:8443", 1, "only on port 443"),
+        ("ssh://git@a.cdn.example/repo", 1, "add the line: a.cdn.example:22 tcp"),
+        ("10.1.2.3:5432", 0, "10.1.2.0/24:5432 tcp"),
+        ("10.1.2.9:5432", 1, "list:5"),
+        ("[2001:db8::7]:22", 1, "add the line: [2001:db8::7]:22 tcp"),
+        ("169.254.169.254:80", 1, "metadata"),
+        ("*.cdn.example", 2, "one host"),
+        ("a.example:https", 2, "not a port"),
+    ],
+)
+def test_explain_gives_the_verdict_and_what_decides_it(root, host, status, shown):
+    root.write(
+        "list",
+        "*.cdn.example\nbig.cdn.example ech\n!bad.cdn.example\n10.1.2.0/24:5432 tcp\n!10.1.2.9",
+    )
+    result = root.weir("explain", "--policy", "list", host, user=True)
+    assert result.returncode == status
+    assert shown in result.stdout + result.stderr
+
+
+def test_having_no_list_is_an_error_not_a_verdict(root):
+    result = root.weir("explain", "a.example")
+    assert result.returncode == 2
+    assert "/etc/egress/allowlist.txt: there is no allowlist" in result.stderr

@@ -1,0 +1,153 @@
+/* The floor, presets in files and approvals live at fixed paths: tests/cli covers those. */
+#include "policy/layers.h"
+
+#include <string.h>
+#include <sys/stat.h>
+
+#include "common/file.h"
+#include "common/text.h"
+#include "tests/unit/unit.h"
+
+static struct policy *loaded(const char *text)
+{
+    struct policy_sources sources = {.text = text, .text_name = "list", .without_floor = true};
+    struct policy *policy = NULL;
+
+    assert_ok(policy_load(&sources, NULL, &policy));
+    return policy;
+}
+
+static char *printed(const struct policy *policy)
+{
+    char *text;
+    size_t size;
+    FILE *out = open_memstream(&text, &size);
+
+    policy_print(policy, out);
+    fclose(out);
+    return text;
+}
+
+TEST(repeats_merge_and_neither_order_nor_spelling_changes_the_digest)
+{
+    AUTO(policy_free)
+    struct policy *first = loaded("b.example ech\n.a.example\nb.example private\n!c.example");
+    AUTO(policy_free)
+    struct policy *second = loaded("!C.example.\nb.example:443 ech private\n.a.example .a.example");
+    AUTO(policy_free) struct policy *empty = loaded("# nothing\n");
+    AUTO_FREE char *text = printed(first);
+
+    assert_string_equal(text, "!c.example\n.a.example\nb.example private ech\n");
+    assert_int_equal(policy_rule_count(first), 3);
+    assert_string_equal(policy_digest(first), policy_digest(second));
+    assert_string_equal(policy_digest(empty),
+                        "sha256:e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855");
+}
+
+TEST(a_long_list_prints_in_byte_order)
+{
+    const size_t count = 5000;
+    AUTO_FREE char *list = malloc(count * 32);
+    char *end = list;
+    size_t lines = 0;
+
+    for (size_t i = 0; i < count; i++)
+        end += sprintf(end, "%sa.example.h%zx\n", (const char *[]){"", ".", "*.", "!"}[i % 4],
+                       i * 7919 % count);
+
+    AUTO(policy_free) struct policy *policy = loaded(list);
+    AUTO_FREE char *text = printed(policy);
+    const char *previous = "";
+
+    for (char *rest = text, *line; *(line = strsep(&rest, "\n")); previous = line, lines++)
+        assert_true(strcmp(previous, line) < 0);
+    assert_int_equal(lines, count);
+}
+
+TEST(extending_adds_to_a_copy_and_lifts_no_denial)
+{
+    AUTO(policy_free) struct policy *base = loaded("a.example\n!b.example\n");
+    AUTO(policy_free) struct policy *extended = NULL;
+    const char *rules[] = {"b.example", "c.example:22 tcp", "!a.example", "*.com"};
+
+    assert_int_equal(policy_extend(base, "weir allow", rules, 4, NULL, &extended), -EINVAL);
+    assert_true(text_starts_with(error_message(), "weir allow:4: "));
+    assert_ok(policy_extend(base, "weir allow", rules, 3, NULL, &extended));
+
+    struct policy_match match = policy_match_name(extended, "b.example", 443);
+
+    assert_int_equal(match.outcome, POLICY_DENIED);
+    assert_string_equal(match.origin.file, "list");
+    match = policy_match_name(extended, "c.example", 22);
+    assert_int_equal(match.flags, POLICY_TCP);
+    assert_int_equal(match.origin.layer, POLICY_LAYER_COMMAND);
+    assert_int_equal(policy_match_name(extended, "a.example", 443).outcome, POLICY_DENIED);
+    assert_int_equal(policy_match_name(base, "a.example", 443).outcome, POLICY_ALLOWED);
+}
+
+TEST(a_mistake_in_generated_text_is_placed_in_its_source)
+{
+    struct policy_sources sources = {
+        .text = "a.example\n" POLICY_SECTION_MARKER "overlay extra.txt\n\nb.example:0\n",
+        .text_name = "generated",
+        .without_floor = true,
+    };
+    struct policy *policy;
+
+    assert_int_equal(policy_load(&sources, NULL, &policy), -EINVAL);
+    assert_true(text_starts_with(error_message(), "extra.txt:2: "));
+}
+
+TEST(an_image_answers_as_its_policy_and_a_cut_one_is_refused)
+{
+    AUTO(policy_free) struct policy *policy = loaded("\n*.a.example ech\n");
+    AUTO(policy_free) struct policy *mapped = NULL;
+    AUTO(fclose) FILE *file = tmpfile();
+    size_t size;
+    const char *image = policy_image(policy, &size);
+
+    assert_ok(file_write_all(fileno(file), image, size - 1));
+    assert_int_equal(policy_map_image(fileno(file), &mapped), -EBADMSG);
+    assert_ok(file_write_all(fileno(file), image + size - 1, 1));
+    assert_ok(policy_map_image(fileno(file), &mapped));
+
+    struct policy_match match = policy_match_name(mapped, "x.a.example", 443);
+
+    assert_int_equal(match.flags, POLICY_ECH);
+    assert_int_equal(match.origin.line, 2);
+    assert_string_equal(policy_digest(mapped), policy_digest(policy));
+}
+
+TEST(saving_adds_a_valid_rule_once_and_keeps_the_mode)
+{
+    char path[] = "/tmp/weir-list-XXXXXX";
+    AUTO_CLOSE int fd = mkstemp(path);
+    AUTO_FREE char *content = NULL;
+    struct stat status;
+
+    assert_ok(
+        file_replace(path, "# x\r\nA.example", strlen("# x\r\nA.example"), 0640, FILE_VOLATILE));
+    assert_ok(policy_save_rule(path, "https://B.example/"));
+    assert_ok(policy_save_rule(path, "a.example:443"));
+    assert_int_equal(policy_save_rule(path, "c.example\n*"), -EINVAL);
+    assert_ok(file_read(path, 100, &content, NULL));
+    assert_int_equal(stat(path, &status), 0);
+    unlink(path);
+
+    assert_string_equal(content, "# x\r\nA.example\r\nb.example\r\n");
+    assert_int_equal(status.st_mode & 0777, 0640);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(repeats_merge_and_neither_order_nor_spelling_changes_the_digest),
+        cmocka_unit_test(a_long_list_prints_in_byte_order),
+        cmocka_unit_test(extending_adds_to_a_copy_and_lifts_no_denial),
+        cmocka_unit_test(a_mistake_in_generated_text_is_placed_in_its_source),
+        cmocka_unit_test(an_image_answers_as_its_policy_and_a_cut_one_is_refused),
+        cmocka_unit_test(saving_adds_a_valid_rule_once_and_keeps_the_mode),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
