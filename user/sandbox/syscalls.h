@@ -1,0 +1,41 @@
+/*
+ * The workload's seccomp filter. It covers the machine's 32-bit system calls as well; those of any
+ * other ABI, such as x32, fail with ENOSYS.
+ */
+#pragma once
+
+#include <linux/filter.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum syscalls_profile {
+    /* The ways onto a network that no cgroup hook sees: bpf, io_uring and AF_VSOCK. */
+    SYSCALLS_NETWORK,
+    /* Those, and user namespaces, mounts, tracing, keyrings and typing into the terminal. */
+    SYSCALLS_SANDBOX,
+};
+
+/* Selects the calls of `name` in which `(argument & mask) == value`: all, with a zero mask. */
+struct syscalls_match {
+    const char *name;
+    unsigned argument;
+    uint32_t mask;
+    uint32_t value;
+};
+
+/* What a filter does beyond its profile. */
+struct syscalls_extras {
+    struct syscalls_match traps[32]; /* wait for an answer from whoever holds the listener */
+    size_t trap_count;
+    const char *missing; /* a call that fails with ENOSYS, or NULL */
+};
+
+/* `extras` may be NULL. The caller frees `filter->filter`. */
+int syscalls_compile(enum syscalls_profile profile, const struct syscalls_extras *extras,
+                     struct sock_fprog *filter);
+
+/* Needs no_new_privs. `listener` is NULL for a filter without traps. */
+int syscalls_install(const struct sock_fprog *filter, int *listener);
+
+/* Compiles and installs a profile with no extras. */
+int syscalls_restrict(enum syscalls_profile profile);
