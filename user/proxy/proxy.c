@@ -93,6 +93,8 @@ int proxy_add_listener(struct proxy *proxy, enum channel_listener_kind kind, int
     SLIST_INSERT_HEAD(&proxy->listeners, listener, peers);
 
     endpoint_tune(fd);
+    /* Clients come over loopback, where pacing, as in BBR, only costs. Every kernel has Reno. */
+    setsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, "reno", sizeof("reno"));
     if (kind == CHANNEL_LISTENER_PROXY) {
         /* Its clients speak first, so one wake-up can bring both the socket and the request. */
         setsockopt(fd, IPPROTO_TCP, TCP_DEFER_ACCEPT, &(int){1}, sizeof(int));

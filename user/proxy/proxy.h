@@ -15,7 +15,7 @@
 struct proxy;
 
 /* `link` and `dns` must outlive the proxy. The process must ignore SIGPIPE. */
-int proxy_create(struct link *link, struct dns *dns, struct proxy **proxy);
+int proxy_create(struct link *link, struct dns *dns, struct proxy **out);
 
 /* Resets every tunnel, so that no peer takes a cut stream for a whole one. */
 void proxy_free(struct proxy *proxy);

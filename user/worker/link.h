@@ -30,7 +30,7 @@ struct link_listener {
  * Takes `channel` and waits for the setup, the listeners and the first rules. When the channel
  * closes, the link breaks the loop of `events`.
  */
-int link_open(struct event_base *events, int channel, struct link **link);
+int link_open(struct event_base *events, int channel, struct link **out);
 
 /* Calls no callback. */
 void link_free(struct link *link);

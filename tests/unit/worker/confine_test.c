@@ -32,8 +32,8 @@ static void try_calls(void)
     EXPECT_FILTERED(socket(AF_INET, SOCK_RAW, 0));
     EXPECT_FILTERED(socket(AF_INET, SOCK_DGRAM, 1));
 
-    EXPECT(send(-1, "", 0, MSG_NOSIGNAL) < 0 && errno == EBADF);
-    EXPECT_FILTERED(send(-1, "", 0, MSG_NOSIGNAL | MSG_ZEROCOPY));
+    EXPECT(syscall(SYS_sendto, -1, "", 0, MSG_NOSIGNAL, NULL, 0) < 0 && errno == EBADF);
+    EXPECT_FILTERED(syscall(SYS_sendto, -1, "", 0, MSG_NOSIGNAL | MSG_ZEROCOPY, NULL, 0));
     EXPECT_FILTERED(syscall(SYS_sendfile, -1, -1, NULL, 0));
     EXPECT_FILTERED(syscall(SYS_vmsplice, -1, NULL, 0, 0));
 
