@@ -52,12 +52,22 @@ static void radix_sort(const char **lines, const char **spare, size_t count, siz
     }
 }
 
+/* Touching new pages is a third of the cost of a long list, so spent buffers are used again. */
+static void *recycle(struct buffer *buffer, size_t size)
+{
+    void *data = realloc(buffer->data, size);
+
+    if (data)
+        *buffer = (struct buffer){0};
+    return data;
+}
+
 /* Appends the printed form to the image, which has `room` for it, and takes its digest. */
-static int print_rules(struct image *image, size_t room)
+static int print_rules(struct image *image, struct draft *spent, size_t room)
 {
     size_t count = image->rule_count;
-    AUTO_FREE char *unsorted = malloc(room);
-    AUTO_FREE const char **lines = calloc(2 * count + 1, sizeof(*lines));
+    AUTO_FREE char *unsorted = recycle(&spent->strings, room);
+    AUTO_FREE const char **lines = recycle(&spent->rules, (2 * count + 1) * sizeof(*lines));
     char *printed = (char *)image + image->printed;
     char *out = unsorted;
 
@@ -120,7 +130,7 @@ static struct image lay_out(const struct draft *draft, size_t rule_count)
         .port_count = draft->port_count,
     };
 
-    while ((size_t)1 << header.bucket_bits < 2 * rule_count)
+    while ((size_t)1 << header.bucket_bits < rule_count)
         header.bucket_bits++;
     header.rules = sizeof(header) + (sizeof(header.buckets[0]) << header.bucket_bits);
     header.sources = header.rules + draft->rules.size;
@@ -131,7 +141,7 @@ static struct image lay_out(const struct draft *draft, size_t rule_count)
     return header;
 }
 
-int draft_compile(const struct draft *draft, struct policy **policy)
+int draft_compile(struct draft *draft, struct policy **policy)
 {
     if (draft->error_count)
         return fail(EINVAL, "%s", draft->first_error);
@@ -153,7 +163,7 @@ int draft_compile(const struct draft *draft, struct policy **policy)
     copy_part(image, image->strings, &draft->strings);
     for (size_t i = 0; i < count; i++)
         insert_rule(image, &rules[i]);
-    if ((r = print_rules(image, room)) < 0)
+    if ((r = print_rules(image, draft, room)) < 0)
         return r;
 
     made->image = TAKE(image);

@@ -47,5 +47,5 @@ int draft_add_rule(struct draft *draft, const struct rule *rule, struct place pl
 void draft_error(struct draft *draft, const char *file, uint32_t line);
 void draft_warn(struct draft *draft, const char *file, uint32_t line, const char *warning);
 
-/* Merges repeated rules and makes the policy. -EINVAL with the first error, if there was one. */
-int draft_compile(const struct draft *draft, struct policy **policy);
+/* Makes the policy, and uses the draft up. -EINVAL with the first error, if there was one. */
+int draft_compile(struct draft *draft, struct policy **policy);

@@ -10,6 +10,7 @@
 #include "policy/preset.h"
 
 #define HTTP_PORT 80
+#define TYPED_LENGTH_MAX 4096
 
 /* In canonical order. A word without a flag is reserved: using it is an error. */
 static const struct flag_word {
@@ -210,14 +211,32 @@ int rule_parse(char *text, struct rule *rule)
     return is_range ? finish_range(rule) : finish_name(rule);
 }
 
+/* Writes `mark` and a number. With sprintf(), a list of addresses takes twice as long to load. */
+static char *format_number(char *out, const char *mark, uint16_t number)
+{
+    char digits[sizeof("65535")] = "";
+    char *first = digits + sizeof(digits) - 1;
+
+    do
+        *--first = '0' + number % 10;
+    while (number /= 10);
+    return stpcpy(stpcpy(out, mark), first);
+}
+
 static char *format_range(char *out, const struct address_range *range)
 {
+    const size_t first_byte = ADDRESS_IPV4_PREFIX / 8;
     bool ipv4 = address_is_ipv4(&range->base);
     char address[ADDRESS_TEXT_SIZE];
 
-    out += sprintf(out, ipv4 ? "%s" : "[%s]", address_format(&range->base, address));
+    if (ipv4) {
+        for (size_t i = first_byte; i < sizeof(range->base.bytes); i++)
+            out = format_number(out, i == first_byte ? "" : ".", range->base.bytes[i]);
+    } else {
+        out += sprintf(out, "[%s]", address_format(&range->base, address));
+    }
     if (range->length < ADDRESS_BITS)
-        out += sprintf(out, "/%d", range->length - (ipv4 ? ADDRESS_IPV4_PREFIX : 0));
+        out = format_number(out, "/", range->length - (ipv4 ? ADDRESS_IPV4_PREFIX : 0));
     return out;
 }
 
@@ -237,7 +256,7 @@ size_t rule_format(const struct rule *rule, char text[RULE_TEXT_SIZE])
                                        : stpcpy(out, target->name);
 
     if (!rule->denied && (target->port != POLICY_TLS_PORT || flags & POLICY_TCP))
-        out += sprintf(out, ":%u", target->port);
+        out = format_number(out, ":", target->port);
     for (size_t i = 0; i < ARRAY_SIZE(flag_words); i++) {
         if (flags & flag_words[i].flag)
             out = stpcpy(stpcpy(out, " "), flag_words[i].word);
@@ -247,12 +266,12 @@ size_t rule_format(const struct rule *rule, char text[RULE_TEXT_SIZE])
 
 int rule_canonicalize(const char *text, char out[RULE_TEXT_SIZE])
 {
-    char copy[RULE_LINE_MAX + 1];
+    char copy[TYPED_LENGTH_MAX + 1];
     struct rule rule;
     int r;
 
     if (!text_copy(copy, sizeof(copy), text))
-        return fail(EINVAL, "the rule is longer than %d bytes", RULE_LINE_MAX);
+        return fail(EINVAL, "the rule is longer than %d bytes", TYPED_LENGTH_MAX);
     copy[strcspn(copy, "#")] = '\0';
 
     char *line = lines_tidy(copy);

@@ -5,7 +5,6 @@
 #include "policy/target.h"
 
 #define RULE_TEXT_SIZE POLICY_RULE_TEXT_SIZE
-#define RULE_LINE_MAX 4096 /* bytes before a comment */
 
 struct rule {
     struct target target; /* its port is POLICY_ANY_PORT in a denial, and set in any other rule */

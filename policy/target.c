@@ -9,6 +9,9 @@
 #include "common/error.h"
 #include "common/text.h"
 
+/* A character takes at most four bytes in UTF-8, and at least one once encoded. */
+#define UNICODE_NAME_LENGTH_MAX (4 * NAME_SIZE)
+
 static const struct {
     const char *name;
     uint16_t port;
@@ -133,7 +136,7 @@ static int parse_name(const char *text, struct target *target)
         target->kind = TARGET_BELOW;
         return 0;
     }
-    if (!is_ascii(name)) {
+    if (strlen(name) <= UNICODE_NAME_LENGTH_MAX && !is_ascii(name)) {
         if (u8_check((const uint8_t *)name, strlen(name)))
             return fail(EINVAL, "\"%.300s\" is not UTF-8; save the file as UTF-8", text);
 
@@ -146,6 +149,8 @@ static int parse_name(const char *text, struct target *target)
     }
     if (take_name(name, target))
         return 0;
+    if (strchr(name, '\x1b'))
+        return fail(EINVAL, "\"%.300s\" holds a terminal's escape code; remove it", text);
     if (strchr(name, '*'))
         return fail(EINVAL, "\"%.300s\" has a * that is not the whole first label; write *.NAME",
                     text);

@@ -103,22 +103,25 @@ static int ask(const struct draft *draft, const struct workspace *workspace)
     add_list(&alone, workspace);
     if (draft_compile(&alone, &policy) < 0)
         return fail(EINVAL, "%s: cannot be approved until its errors are fixed", workspace->path);
-    if (policy_rule_count(policy) > WORKSPACE_RULES_MAX)
+
+    size_t count = policy_rule_count(policy);
+
+    if (count > WORKSPACE_RULES_MAX)
         return fail(EINVAL, "%s: more than %d rules, too many to review; move them to a preset",
                     workspace->path, WORKSPACE_RULES_MAX);
     if ((r = approval_check_store(workspace->folder)) < 0)
         return r;
 
     fprintf(stderr, "%s asks for:\n\n", ESCAPED(workspace->path));
-    for (uint32_t i = 0; i < policy_rule_count(policy); i++) {
+    for (uint32_t i = 0; i < count; i++) {
         char text[POLICY_RULE_TEXT_SIZE];
 
         fprintf(stderr, "    %s\n", policy_rule_text(policy, i, text));
     }
     /* Whatever was typed, or pushed into the terminal, before the question is no answer to it. */
     tcflush(STDIN_FILENO, TCIFLUSH);
-    fprintf(stderr, "\nLet sandboxes in this folder use %s? [y/N] ",
-            policy_rule_count(policy) == 1 ? "this rule" : "all these rules");
+    fprintf(stderr, "\nLet sandboxes in this folder use %zu rule%s? [y/N] ", count,
+            count == 1 ? "" : "s");
     if (!answer_is_yes())
         return fail(EPERM, "%s: not approved", workspace->path);
     return approval_record(workspace->folder, workspace->digest);

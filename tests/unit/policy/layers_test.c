@@ -1,4 +1,4 @@
-/* The floor, presets in files and approvals live at fixed paths: tests/cli covers those. */
+/* What needs files under /etc and /var is tested in tests/cli. */
 #include "policy/layers.h"
 
 #include <string.h>
@@ -6,6 +6,7 @@
 
 #include "common/file.h"
 #include "common/text.h"
+#include "policy/list.h"
 #include "tests/unit/unit.h"
 
 static struct policy *loaded(const char *text)
@@ -85,6 +86,24 @@ TEST(extending_adds_to_a_copy_and_lifts_no_denial)
     assert_int_equal(policy_match_name(base, "a.example", 443).outcome, POLICY_ALLOWED);
 }
 
+TEST(what_the_floor_forbids_stays_forbidden_in_an_extended_policy)
+{
+    const char floor_text[] = "!b.example\nforbid audit tcp\n";
+    const char *rules[] = {"a.example", "a.example:22 tcp"};
+    AUTO_DRAFT struct draft draft = {0};
+    AUTO(policy_free) struct policy *base = NULL;
+    AUTO(policy_free) struct policy *extended = NULL;
+
+    list_read_bytes(&draft, POLICY_LAYER_FLOOR, POLICY_FLOOR_PATH, floor_text, strlen(floor_text));
+    assert_ok(draft_compile(&draft, &base));
+    assert_int_equal(policy_extend(base, "weir allow", rules, 2, NULL, &extended), -EINVAL);
+    assert_ok(policy_extend(base, "weir allow", rules, 1, NULL, &extended));
+
+    assert_ok(policy_permits(extended, POLICY_MODE_DEGRADED));
+    assert_int_equal(policy_permits(extended, POLICY_MODE_AUDIT), -EPERM);
+    assert_non_null(strstr(error_message(), "audit mode at " POLICY_FLOOR_PATH ":2"));
+}
+
 TEST(a_mistake_in_generated_text_is_placed_in_its_source)
 {
     struct policy_sources sources = {
@@ -105,11 +124,12 @@ TEST(an_image_answers_as_its_policy_and_a_cut_one_is_refused)
     AUTO(fclose) FILE *file = tmpfile();
     size_t size;
     const char *image = policy_image(policy, &size);
+    int fd = file ? fileno(file) : -1;
 
-    assert_ok(file_write_all(fileno(file), image, size - 1));
-    assert_int_equal(policy_map_image(fileno(file), &mapped), -EBADMSG);
-    assert_ok(file_write_all(fileno(file), image + size - 1, 1));
-    assert_ok(policy_map_image(fileno(file), &mapped));
+    assert_ok(file_write_all(fd, image, size - 1));
+    assert_int_equal(policy_map_image(fd, &mapped), -EBADMSG);
+    assert_ok(file_write_all(fd, image + size - 1, 1));
+    assert_ok(policy_map_image(fd, &mapped));
 
     struct policy_match match = policy_match_name(mapped, "x.a.example", 443);
 
@@ -144,6 +164,7 @@ int main(void)
         cmocka_unit_test(repeats_merge_and_neither_order_nor_spelling_changes_the_digest),
         cmocka_unit_test(a_long_list_prints_in_byte_order),
         cmocka_unit_test(extending_adds_to_a_copy_and_lifts_no_denial),
+        cmocka_unit_test(what_the_floor_forbids_stays_forbidden_in_an_extended_policy),
         cmocka_unit_test(a_mistake_in_generated_text_is_placed_in_its_source),
         cmocka_unit_test(an_image_answers_as_its_policy_and_a_cut_one_is_refused),
         cmocka_unit_test(saving_adds_a_valid_rule_once_and_keeps_the_mode),

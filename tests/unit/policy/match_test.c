@@ -55,7 +55,7 @@ static void random_rule(struct rule *rule)
     if (!rule->denied) {
         target->port = ports[pick(ARRAY_SIZE(ports))];
         rule->flags =
-            target->kind == TARGET_RANGE ? POLICY_TCP | POLICY_PRIVATE : pick(8) & pick(8);
+            target->kind == TARGET_RANGE ? POLICY_TCP | POLICY_PRIVATE : pick(2) * pick(8);
     }
 }
 

@@ -76,6 +76,7 @@ TEST(what_is_ambiguous_or_dangerous_is_refused_with_its_cause)
         {"..example", "not a host name"},
         {".", "not a host name"},
         {"*.", "not a host name"},
+        {"\x1b[32ma.example", "escape code"},
         {"-n", "not a host name"},
         {"a.example,b.example", "not a host name"},
         {"b\xfc"
