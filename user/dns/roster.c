@@ -3,6 +3,13 @@
 /* Newcomers keep a quarter of a share, or none would stay long enough to become a regular. */
 #define REGULARS_PER_NEWCOMER 3
 
+/* In a long list, rules have a share in common; but never an exact rule and a wildcard. */
+#define WILDCARD_SHARES 47
+#define EXACT_SHARES 16
+#define AUDIT_SHARE (WILDCARD_SHARES + EXACT_SHARES) /* the names that no rule allows */
+
+_Static_assert(AUDIT_SHARE < ROSTER_SHARES, "every share needs its queues");
+
 void roster_init(struct roster *roster)
 {
     *roster = (struct roster){0};
@@ -15,9 +22,15 @@ void roster_init(struct roster *roster)
 unsigned roster_share(const struct policy *policy, const char *name)
 {
     struct policy_match match = policy_match_name(policy, name, POLICY_ANY_PORT);
+    char rule[POLICY_RULE_TEXT_SIZE];
 
-    /* The first share is for the names that audit mode lets through. */
-    return match.outcome == POLICY_ALLOWED ? 1 + match.rule % (ROSTER_SHARES - 1) : 0;
+    if (match.outcome != POLICY_ALLOWED)
+        return AUDIT_SHARE;
+
+    policy_rule_text(policy, match.rule, rule);
+    if (rule[0] == '*' || rule[0] == '.')
+        return match.rule % WILDCARD_SHARES;
+    return WILDCARD_SHARES + match.rule % EXACT_SHARES;
 }
 
 static struct roster_queue *queue_of(struct roster *roster, const struct roster_member *member)

@@ -18,8 +18,9 @@
 #include "user/dns/roster.h"
 
 #define FORMAT_VERSION 1
-#define SLOTS_PER_BLOCK 254 /* some programs take an address that ends in 0 or 255 for a mistake \
-                             */
+#define SLOTS_PER_BLOCK                                                      \
+    254 /* some programs take an address that ends in 0 or 255 for a mistake \
+         */
 #define SLOTS (256 * SLOTS_PER_BLOCK)
 
 enum slot_state {

@@ -10,8 +10,8 @@
 #include <sys/random.h>
 
 #include "common/cleanup.h"
-#include "common/macros.h"
 #include "common/clock.h"
+#include "common/macros.h"
 #include "common/text.h"
 
 #define FIRST_TIMEOUT_MS 800 /* c-ares doubles it with each round of the servers */

@@ -6,6 +6,7 @@
 #include "common/text.h"
 #include "loader/channel.h"
 #include "tests/unit/dns/rules.h"
+#include "user/dns/roster.h"
 
 #define RULES "api.example\n*.cdn.example\n"
 
@@ -59,6 +60,26 @@ TEST(a_flood_pushes_out_only_its_own_unused_names_even_across_a_restart)
     assert_memory_equal(assign(table, policy, "used.cdn.example").bytes, used.bytes, 16);
 }
 
+TEST(no_exact_rule_competes_with_a_wildcard)
+{
+    char rules[4096] = "*.cdn.example\n.tree.example\n";
+    char names[2 * ROSTER_SHARES][24];
+
+    for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
+        text_format(names[i], sizeof(names[i]), "n%zu.cdn.example", i);
+        text_format(strchr(rules, '\0'), sizeof(rules) - strlen(rules), "%s\n", names[i]);
+    }
+
+    AUTO(policy_free) struct policy *policy = policy_of(rules);
+
+    for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
+        unsigned share = roster_share(policy, names[i]);
+
+        assert_int_not_equal(share, roster_share(policy, "any.cdn.example"));
+        assert_int_not_equal(share, roster_share(policy, "any.tree.example"));
+    }
+}
+
 TEST(other_addresses_have_no_name)
 {
     AUTO(policy_free) struct policy *policy = policy_of(RULES);
@@ -103,6 +124,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_flood_pushes_out_only_its_own_unused_names_even_across_a_restart),
+        cmocka_unit_test(no_exact_rule_competes_with_a_wildcard),
         cmocka_unit_test(other_addresses_have_no_name),
         cmocka_unit_test(a_damaged_or_short_file_is_not_believed),
     };
