@@ -3,7 +3,7 @@
 PYTHON ?= /usr/bin/python3
 VENV   ?= $(BUILD)/venv
 
-PYTHON_TOOLS := pytest==$(PYTEST_VERSION) pytest-xdist==$(PYTEST_XDIST_VERSION) \
+PYTHON_TOOLS := pip==$(PIP_VERSION) pytest==$(PYTEST_VERSION) pytest-xdist==$(PYTEST_XDIST_VERSION) \
                 ruff==$(RUFF_VERSION) mypy==$(MYPY_VERSION) virtme-ng==$(VIRTME_NG_VERSION)
 
 .PHONY: deps build-deps venv
