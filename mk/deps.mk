@@ -3,8 +3,9 @@
 PYTHON ?= /usr/bin/python3
 VENV   ?= $(BUILD)/venv
 
-PYTHON_TOOLS := pip==$(PIP_VERSION) pytest==$(PYTEST_VERSION) pytest-xdist==$(PYTEST_XDIST_VERSION) \
-                ruff==$(RUFF_VERSION) mypy==$(MYPY_VERSION) virtme-ng==$(VIRTME_NG_VERSION)
+PYTHON_TOOLS := pytest==$(PYTEST_VERSION) pytest-xdist==$(PYTEST_XDIST_VERSION) \
+                ruff==$(RUFF_VERSION) mypy==$(MYPY_VERSION) virtme-ng==$(VIRTME_NG_VERSION) \
+                dnspython==$(DNSPYTHON_VERSION)
 
 .PHONY: deps build-deps venv
 
