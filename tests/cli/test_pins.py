@@ -65,8 +65,9 @@ def test_report_shows_pinned_eligible_and_newest(project):
 def test_write_moves_versions_and_hashes_in_the_pins_and_the_image(project):
     pins = (
         "# Tools\r\nAGENT_VERSION={0}\r\nAGENT_SOURCE=npm:@team/agent\r\nAGENT_SHA256={1}\r\n"
-        "AGENT_SOURCE_ARM64=npm:@team/agent:linux-arm64\r\nAGENT_SHA256_ARM64={2}\r\n\r\n"
-        "LINTER_VERSION={0}\r\nLINTER_SOURCE=pip:linter\r\n"
+        "AGENT_SOURCE_ARM64=npm:@team/agent:linux-arm64\r\n"
+        "export AGENT_SHA256_ARM64='{2}'\r\n\r\n"
+        "LINTER_VERSION='{0}'  # not LINTER_VERSION=2\r\nLINTER_SOURCE=pip:linter\r\n"
         "LINTER_SOURCE_ARM64=pip:linter:manylinux2014_aarch64\r\nLINTER_SHA256_ARM64={3}"
     )
     image = "ARG AGENT_SHA256={1}\nRUN npm install @team/agent@{0} && pip install linter=={0}\n"
@@ -142,7 +143,7 @@ def test_check_finds_each_spelling_in_every_managed_image(project):
         "A_VERSION=2",
         "B_VERSION = 1",
         "B_VERSION=$(id)",
-        'B_VERSION="1"',
+        'B_VERSION="1',
         "B_VERSION=",
         "B_SOURCE=npm:orphan",
         "A_SHA256=abc",

@@ -51,7 +51,9 @@ static bool match_key(const struct pin *pin, const char *line, const char *at,
 
     *mention = (struct mention){pin, next, value_length(next, ".+-_^~"), mention->line};
     /* An empty value counts only in the pins' own form, where `write` fills it in. */
-    return mention->length || (at == line && *after == '=' && strchr("\r\n", after[1]));
+    return mention->length ||
+           (pin->role == PIN_SHA256 && *after == '=' &&
+            (at == line || text_starts_with(line, PINS_EXPORT)) && strchr(BLANKS "\"'\r\n", *next));
 }
 
 static bool match_package(const struct pins *pins, const struct pin *source, const char *line,
@@ -99,9 +101,13 @@ bool mentions_next(const struct pins *pins, const struct content *content, struc
             line = line_start(text, at + 1);
             mention->line++;
         }
-        if (at < line || *line == '#' || text_starts_with(line, "//") ||
-            (at > line && is_name_character(at[-1])))
+        if (at < line || (at > line && is_name_character(at[-1])))
             continue;
+        if ((*at == '#' || text_starts_with(at, "//")) &&
+            (at == line || isblank((unsigned char)at[-1]))) {
+            at += strcspn(at, "\r\n") - 1;
+            continue;
+        }
         for (const struct pin *pin = pins->list; pin < pins_end(pins); pin++) {
             if (match_key(pin, line, at, mention) || match_package(pins, pin, line, at, mention))
                 return true;

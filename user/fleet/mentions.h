@@ -4,7 +4,7 @@
  *     AGENT_VERSION=2.1.0           ARG AGENT_VERSION="2.1.0"     ENV AGENT_VERSION 2.1.0
  *     "AGENT_VERSION": "2.1.0"      AGENT_VERSION: 2.1.0          npm install agent@2.1.0
  *
- * Comment lines do not count, nor do values that come from a variable.
+ * Comments do not count, nor do values that come from a variable.
  */
 #pragma once
 

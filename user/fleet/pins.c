@@ -50,22 +50,41 @@ static void classify(struct pin *pin)
     }
 }
 
+/* Takes off quotes and a comment, in place. NULL if a shell would do more with the text. */
+static const char *parse_value(char *text)
+{
+    bool is_quoted = *text == '"' || *text == '\'';
+    char *value = text + is_quoted;
+    char *end = value + strspn(value, VALUE_CHARACTERS);
+
+    if (is_quoted && *end != *text)
+        return NULL;
+
+    const char *rest = end + is_quoted;
+
+    if (*rest && (!strspn(rest, " \t") || rest[strspn(rest, " \t")] != '#'))
+        return NULL;
+    *end = '\0';
+    return value;
+}
+
 static int parse(struct pins *pins, char *line, uint32_t number)
 {
-    size_t key_length = strspn(line, KEY_CHARACTERS);
     struct pin pin = {.line = number};
+
+    if (text_starts_with(line, PINS_EXPORT))
+        line += strlen(PINS_EXPORT);
+
+    size_t key_length = strspn(line, KEY_CHARACTERS);
 
     if (!key_length || line[key_length] != '=')
         return fail(EINVAL, "expected KEY=value, with a key in capitals and no space around \"=\"");
     line[key_length] = '\0';
 
-    const char *value = line + key_length + 1;
+    const char *value = parse_value(line + key_length + 1);
 
-    if (value[strspn(value, VALUE_CHARACTERS)])
-        return fail(EINVAL,
-                    "write the value of %s without quotes, spaces, expansions or a comment, "
-                    "so that make and a shell read it alike",
-                    line);
+    if (!value)
+        return fail(EINVAL, "write the value of %s plainly, without spaces or expansions", line);
     if (!text_copy(pin.key, sizeof(pin.key), line) ||
         !text_copy(pin.value, sizeof(pin.value), value))
         return fail(EINVAL, "the key or its value is too long");

@@ -16,6 +16,7 @@
 #include <stdint.h>
 
 #define PINS_FILE "tool-pins.env"
+#define PINS_EXPORT "export " /* may stand before a key */
 #define PINS_MAX 256
 #define PINS_KEY_SIZE 64
 #define PINS_VALUE_SIZE 256
