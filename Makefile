@@ -3,7 +3,12 @@
 include tool-pins.env
 
 VERSION := 0.1.0
-BUILD   ?= build
+
+# `make ARCH=arm64` builds build/arm64/weir against Debian's libraries for it; see mk/cross.mk.
+HOST_ARCH := $(patsubst x86_64,amd64,$(patsubst aarch64,arm64,$(shell uname -m)))
+ARCH      := $(HOST_ARCH)
+CROSS     := $(filter-out $(HOST_ARCH),$(ARCH))
+BUILD     ?= build$(CROSS:%=/%)
 
 CLANG   := clang-$(CLANG_VERSION)
 CC      := $(CLANG)
@@ -11,7 +16,7 @@ BPFTOOL ?= $(firstword $(wildcard /usr/sbin/bpftool) bpftool)
 LLHTTP  ?= /usr/share/llhttp
 
 WARNINGS := -Wall -Wextra -Werror -Wshadow -Wvla -Wformat=2 -Wmissing-prototypes
-CPPFLAGS := -std=gnu11 -D_GNU_SOURCE -DWEIR_VERSION='"$(VERSION)"' -I. \
+CPPFLAGS := -std=gnu11 -D_GNU_SOURCE -DWEIR_VERSION='"$(VERSION)"' -I. -ffile-compilation-dir=. \
             -isystem $(BUILD)/generated -isystem /usr/share/include/llhttp
 CFLAGS   ?= -O2 -g
 LDFLAGS  ?= -fuse-ld=lld
@@ -22,7 +27,7 @@ LDLIBS   := -lbpf -lelf -lz -levent_core -lcares -lldns -lssl -lcrypto -ljansson
 
 # Version 2 of the instruction set: Linux 6.1 loses track of the 32-bit bounds in version 3.
 BPF_FLAGS := -target bpf -mcpu=v2 -std=gnu11 -O2 -g -fno-strict-aliasing -I. \
-             -idirafter /usr/include/$(shell uname -m)-linux-gnu -ffile-prefix-map=$(CURDIR)=. \
+             -idirafter /usr/include/$(shell uname -m)-linux-gnu -ffile-compilation-dir=. \
              $(filter-out -Wmissing-prototypes,$(WARNINGS))
 
 SOURCES   := $(sort $(shell find common policy loader user -name '*.c'))
