@@ -103,7 +103,7 @@ static bool is_of_a_tool(const char *path)
 struct search {
     struct init_proposal *proposal;
     json_t *files; /* paths, each folder's own before those of its folders */
-    size_t entries_left;
+    size_t entries_seen;
 };
 
 static void search_folder(struct search *search, const char *folder, int depth)
@@ -121,7 +121,8 @@ static void search_folder(struct search *search, const char *folder, int depth)
         char path[PATH_MAX];
         struct stat status;
 
-        if (!search->entries_left || !--search->entries_left ||
+        search->entries_seen++;
+        if (search->entries_seen > ENTRIES_MAX ||
             !text_format(path, sizeof(path), "%s/%s", folder, entry->d_name) ||
             lstat(path, &status) < 0)
             continue;
@@ -132,7 +133,7 @@ static void search_folder(struct search *search, const char *folder, int depth)
             json_array_append_new(folders, json_string_nocheck(path));
     }
     json_array_foreach(folders, at, inner) {
-        if (depth < DEPTH_MAX && search->entries_left)
+        if (depth < DEPTH_MAX && search->entries_seen <= ENTRIES_MAX)
             search_folder(search, json_string_value(inner), depth + 1);
     }
 }
@@ -186,14 +187,14 @@ int init_run(const char *directory, FILE *out)
         return fail_errno("%s", directory);
 
     AUTO(json_decref) json_t *files = json_array();
-    struct search search = {&proposal, files, ENTRIES_MAX};
+    struct search search = {&proposal, files, 0};
     int r = files ? init_proposal_start(&proposal, project) : fail_memory();
 
     if (r < 0)
         return r;
     init_proposal_begin_tool(&proposal, "Folders");
     search_folder(&search, project, 0);
-    if (!search.entries_left) {
+    if (search.entries_seen > ENTRIES_MAX) {
         fail(E2BIG, "files past the limit of %d; run `weir init` on each part", ENTRIES_MAX);
         init_note(&proposal, ".", error_message());
     }

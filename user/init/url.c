@@ -11,6 +11,10 @@
 #include "policy/address.h"
 #include "policy/name.h"
 
+#define URL_ENDS " \t\r\n\"<>"
+#define LIST_MARKS "',|)"
+#define URL_LENGTH_MAX 8192
+
 struct scheme {
     const char *name;
     uint16_t port;
@@ -41,19 +45,21 @@ static const struct scheme *find_scheme(const char *url, const char *end)
  * A password with a bare '/', '?' or '#' ends the authority early, so that a part of it would pass
  * for the host. The real host then follows a later '@', where a path has only a scope or a version.
  */
-static bool may_be_password(const char *host, const char *path)
+static bool may_be_password(const char *host, bool is_host_alone, const char *path)
 {
     for (const char *at = path; (at = strchr(at, '@')); at++) {
         size_t length = strcspn(at + 1, "/:?#");
-        char name[NAME_SIZE];
+        char next[NAME_SIZE];
         struct address address;
 
-        text_format(name, sizeof(name), "%.*s", (int)length, at + 1);
-        if (at[-1] == '/' && !strchr(name, '.'))
+        text_format(next, sizeof(next), "%.*s", (int)length, at + 1);
+
+        bool is_dotted = strchr(next, '.');
+
+        if (at[-1] == '/' && (!is_dotted || (is_host_alone && strchr(host, '.'))))
             continue;
-        if (!strchr(host, '.') || address_parse(name, &address) ||
-            (at[-1] != '/' && isalpha((unsigned char)*name) && strchr(name, '.') &&
-             name_normalize(at + 1, length, name)))
+        if (!strchr(host, '.') || address_parse(next, &address) ||
+            (is_dotted && name_normalize(at + 1, length, next)))
             return true;
     }
     return false;
@@ -92,6 +98,8 @@ int init_url_to_rule(const char *url, char rule[RULE_TEXT_SIZE])
     const char *path = start + strcspn(start, "/?#\\");
     char authority[NAME_SIZE + 64];
 
+    if (strlen(url) > URL_LENGTH_MAX)
+        return fail(E2BIG, "a URL is longer than %d bytes", URL_LENGTH_MAX);
     for (const char *at = start; at < path; at++) {
         if (*at == '@')
             start = at + 1;
@@ -115,33 +123,39 @@ int init_url_to_rule(const char *url, char rule[RULE_TEXT_SIZE])
     if (separator && colon && colon[1] && !text_to_number(colon + 1, 1, UINT16_MAX, &port) &&
         scheme->port != ssh.port)
         return fail(EINVAL, "the port is no number, or a password is not percent-encoded");
-    if (!bracket && may_be_password(authority, path))
+    if (!bracket && may_be_password(authority, !colon && (start == url || start[-1] != '@'), path))
         return fail(EINVAL, "the host is unclear; percent-encode the password");
     return make_rule(bracket ? authority + 1 : authority, port, scheme->is_tls, rule);
+}
+
+static const char *scheme_start(const char *text, const char *separator)
+{
+    while (separator > text && (isalnum((unsigned char)separator[-1]) || separator[-1] == '+'))
+        separator--;
+    return separator;
 }
 
 const char *init_url_find(const char *text, size_t *length)
 {
     const char *separator = strstr(text, "://");
-    const char *start = separator;
 
     if (!separator)
         return NULL;
-    while (start > text && (isalnum((unsigned char)start[-1]) || start[-1] == '+'))
-        start--;
 
     /* A password may hold the marks that otherwise end a URL in a list. */
-    const char *end = separator + strcspn(separator, " \t\r\n\"<>");
-    const char *host = separator;
+    const char *end = separator;
 
-    for (const char *at = separator + strlen("://"); at < end; at++) {
-        if (text_starts_with(at, "://"))
+    for (const char *at = separator + 1; at - separator < URL_LENGTH_MAX && !strchr(URL_ENDS, *at);
+         at++) {
+        if (text_starts_with(at, "://") && find_scheme(scheme_start(separator, at), at))
             break;
         if (*at == '@')
-            host = at;
+            end = at;
     }
-    while (host < end && !strchr("',|)", *host))
-        host++;
-    *length = host - start;
+    end += strcspn(end, URL_ENDS LIST_MARKS);
+
+    const char *start = scheme_start(text, separator);
+
+    *length = end - start;
     return start;
 }

@@ -27,7 +27,8 @@ bool log_time_parse(const char *text, int64_t *time_ms)
     if (!rest)
         return false;
     if (*rest == '.') {
-        for (int scale = 100; *++rest >= '0' && *rest <= '9'; scale /= 10)
+        rest++;
+        for (int scale = 100; *rest >= '0' && *rest <= '9'; rest++, scale /= 10)
             milliseconds += scale * (*rest - '0');
     }
 
