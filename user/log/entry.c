@@ -182,13 +182,14 @@ void log_entry_print(const struct log_entry *entry, FILE *out)
         text_format(pid, sizeof(pid), "[%" PRIu32 "]", record->pid);
     text_format(process, sizeof(process), "%s%s", *record->process ? ESCAPED(record->process) : "-",
                 pid);
-    fprintf(out, "%s  %-7s  %-8s  %-32s  %-16s  %s",
+    fprintf(out, "%s  %-12s %-8s %-32s %-16s",
             log_time_format(time, sizeof(time), "%Y-%m-%d %H:%M:%S", entry->time_ms),
             verdict_name(record->verdict), route_name(record->route),
-            log_entry_target(entry, target), process,
-            record->reason ? reason_code(record->reason) : "");
+            log_entry_target(entry, target), process);
+    if (record->reason)
+        fprintf(out, " %s", reason_code(record->reason));
     if (record->rule_file)
-        fprintf(out, "%s%s", record->reason ? " " : "", ESCAPED(record->rule_file));
+        fprintf(out, " %s", ESCAPED(record->rule_file));
     if (entry->count > 1 || entry->is_flood)
         fprintf(out, " (%s%" PRIu64 " times)", entry->is_flood ? "a flood, " : "", entry->count);
     fputc('\n', out);

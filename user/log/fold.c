@@ -305,7 +305,11 @@ bool log_fold_add(struct log_fold *fold, const struct record *record, uint64_t n
 
     TAILQ_INSERT_TAIL(&fold->waiting, kind, waiting);
     if (kind->was_emitted) {
-        emit_if_due(fold, kind, now_ns);
+        uint64_t reserve = refill_ns(overall, overall.burst / 2);
+
+        /* Once counts are scarce they go in the queue's order, or a busy kind would take all. */
+        if (has_room(overall, fold->counts_refilled_at[record->verdict] + reserve, now_ns))
+            emit_if_due(fold, kind, now_ns);
         return true;
     }
     kind->was_emitted = true;

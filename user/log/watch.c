@@ -31,7 +31,7 @@ struct row {
     enum reason reason;
     uint64_t count;
     int64_t time_ms;
-    bool was_allowed; /* from here, since its last refusal */
+    int64_t allowed_ms; /* when a key allowed it, or 0 */
 };
 
 struct view {
@@ -41,10 +41,12 @@ struct view {
     size_t row_count;
     struct row *selected;
     bool refused_only;
+    bool has_would_refuse;       /* which needs a wider column */
     struct row *shown[ROWS_MAX]; /* from the top */
     int shown_count;
     int cursor; /* the selected row's place in `shown` */
     int top;
+    bool has_moved;
     char headline[256];
     uint64_t headline_expires_at;
     char message[512];
@@ -81,9 +83,9 @@ static void add_entry(struct view *view, const struct log_entry *entry)
     }
     if (*record->process)
         text_escape(row->process, sizeof(row->process), record->process);
+    view->has_would_refuse |= record->verdict == VERDICT_WOULD_REFUSE;
     row->count += entry->count;
     row->time_ms = MAX(row->time_ms, entry->time_ms);
-    row->was_allowed = false;
 }
 
 static void refresh_headline(struct view *view)
@@ -123,6 +125,10 @@ static void lay_out(struct view *view)
             view->cursor = view->shown_count;
         view->shown[view->shown_count++] = row;
     }
+    /* From the top of the list, only a key scrolls: new rows must stay in sight. */
+    if (!view->top && !view->has_moved)
+        return;
+    view->has_moved = false;
     view->top = MIN(view->top, MIN(view->cursor, view->shown_count - page_size(view)));
     view->top = MAX(view->top, MAX(view->cursor - page_size(view) + 1, 0));
 }
@@ -139,7 +145,7 @@ static const char *fit(char *out, size_t size, const char *text, int width)
 static void draw_columns(const struct view *view, int at, enum terminal_style style, char mark,
                          const char *const columns[static 6])
 {
-    int verdict_width = view->terminal->columns < 100 ? 7 : 12;
+    int verdict_width = view->has_would_refuse ? 12 : 7;
     int host_width = MIN(MAX(view->terminal->columns - verdict_width - 51, 22), 64);
     char host[LOG_TARGET_SIZE];
 
@@ -157,7 +163,8 @@ static void draw_row(const struct view *view, int at, const struct row *row)
         [VERDICT_WOULD_REFUSE] = TERMINAL_YELLOW,
     };
     bool is_selected = row == view->selected;
-    enum terminal_style style = row->was_allowed ? TERMINAL_PLAIN : styles[row->verdict];
+    bool was_allowed = row->allowed_ms > row->time_ms;
+    enum terminal_style style = was_allowed ? TERMINAL_PLAIN : styles[row->verdict];
     const char *reason = row->reason ? reason_code(row->reason) : "";
     char time[16];
     char count[24];
@@ -166,7 +173,7 @@ static void draw_row(const struct view *view, int at, const struct row *row)
     text_format(count, sizeof(count), "%" PRIu64, row->count);
     draw_columns(view, at, is_selected ? TERMINAL_REVERSE : style, is_selected ? '>' : ' ',
                  (const char *[]){time, verdict_name(row->verdict), row->target, row->process,
-                                  count, row->was_allowed ? "(now allowed)" : reason});
+                                  count, was_allowed ? "(now allowed)" : reason});
 }
 
 static void draw(const struct view *view)
@@ -213,17 +220,19 @@ static void allow_selected(struct view *view, int seconds, bool save)
     json_t *request = json_pack("{ss ss so* sb}", "command", "allow", "rule", row->rule, "seconds",
                                 seconds ? json_integer(seconds) : NULL, "save", save);
 
-    row->was_allowed = (request ? control_call(view->paths, request, &reply) : fail_memory()) == 0;
-    if (row->was_allowed)
-        text_format(view->message, sizeof(view->message), "Allowed%s%s: %s",
-                    seconds ? " for 10 min" : "", save ? " and saved" : "", row->rule);
-    else
+    if ((request ? control_call(view->paths, request, &reply) : fail_memory()) < 0) {
         text_format(view->message, sizeof(view->message), "Not allowed: %s", error_message());
+        return;
+    }
+    text_format(view->message, sizeof(view->message), "Allowed%s%s: %s",
+                seconds ? " for 10 min" : "", save ? " and saved" : "", row->rule);
+    row->allowed_ms = log_time_now_ms();
     view->headline_expires_at = 0;
 }
 
 static void move(struct view *view, int distance)
 {
+    view->has_moved = true;
     if (view->shown_count)
         view->selected = view->shown[MIN(MAX(view->cursor + distance, 0), view->shown_count - 1)];
 }

@@ -7,7 +7,7 @@
 #include "user/log/reader.h"
 #include "user/log/summary.h"
 
-#define LINES_MAX 1000000
+#define LINES_MAX 100000
 #define FOLLOW_INTERVAL_MS 100
 
 struct request {
