@@ -315,6 +315,18 @@ HELLO_INLINE void hello_client_record(struct hello_client *client, __u8 type, __
     }
 }
 
+/* Called after each byte of a record's header. */
+HELLO_INLINE void hello_client_count(struct hello_client *client)
+{
+    struct hello_stream *stream = &client->stream;
+
+    if (stream->header_read || stream->record_type != TLS_HANDSHAKE)
+        return;
+    client->size += TLS_RECORD_HEADER_SIZE + stream->record_left;
+    if (client->size > HELLO_SIZE_MAX)
+        stream->error = REASON_HELLO_TOO_LARGE;
+}
+
 /*
  * Takes the client's next byte, after hello_skip() has passed all it could. `retries` is the number
  * of HelloRetryRequests that the server has sent.
@@ -334,11 +346,7 @@ HELLO_INLINE void hello_client_byte(struct hello_client *client, __u8 byte, __u8
     if (!stream->header_read && stream->field == HELLO_BETWEEN_MESSAGES)
         hello_client_record(client, byte, retries);
     hello_header_byte(stream, byte);
-    if (!stream->header_read && stream->record_type == TLS_HANDSHAKE) {
-        client->size += TLS_RECORD_HEADER_SIZE + stream->record_left;
-        if (client->size > HELLO_SIZE_MAX)
-            stream->error = REASON_HELLO_TOO_LARGE;
-    }
+    hello_client_count(client);
 }
 
 /* A HelloRetryRequest is a ServerHello whose random is SHA-256("HelloRetryRequest"). */

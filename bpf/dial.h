@@ -1,0 +1,219 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/*
+ * The verdict on connect() and sendmsg(), where a refusal is EPERM at once and the process is
+ * known. This is also where a socket becomes the proxy's, and where port 53 is sent to the
+ * resolver.
+ */
+#pragma once
+
+#include "bpf/traffic.h"
+
+#define DIAL_REFUSE (-2)
+#define DIAL_ALLOW (-1) /* a result from zero up is the slot of the resolver to go to instead */
+
+INLINE int caller_is_proxy(const struct weir_config *config)
+{
+    return config->generation && (__u32)bpf_get_current_uid_gid() == config->proxy_uid &&
+           (!config->proxy_cgroup || bpf_get_current_cgroup_id() == config->proxy_cgroup);
+}
+
+/* 127.1.0.0/16 */
+INLINE int is_stand_in(__be32 ipv4)
+{
+    return bpf_ntohl(ipv4) >> 16 == 0x7f01;
+}
+
+/*
+ * A resolver with a loopback address of its own, such as Docker's 127.0.0.11, is closed on every
+ * port, since a NAT rule hides the real one. 127.0.0.1 and ::1 are closed on port 53 only.
+ */
+GLOBAL int is_foreign_resolver(__be32 ipv4)
+{
+    struct weir_address address;
+
+    address_set_ipv4(&address, ipv4);
+    if (!address_is_loopback(&address) || ipv4 == bpf_htonl(INADDR_LOOPBACK))
+        return 0;
+
+    struct weir_guard *guard = guard_of(&address);
+
+    return guard && guard->is_resolver;
+}
+
+/* The slot in which the socket is to remember the server that it is asking. */
+INLINE int dns_slot(struct weir_flow *flow, int is_tcp)
+{
+    if (is_tcp)
+        flow->dns_server_count = 0;
+
+#pragma unroll
+    for (int slot = 0; slot < WEIR_RESOLVER_SLOTS; slot++) {
+        if (slot < flow->dns_server_count &&
+            address_equal(&flow->dns_servers[slot], &flow->peer.address))
+            return slot;
+    }
+
+    /* Further servers share the last slot. */
+    if (flow->dns_server_count < WEIR_RESOLVER_SLOTS)
+        flow->dns_server_count++;
+    return flow->dns_server_count - 1;
+}
+
+INLINE int dial_refuse(struct weir_flow *flow, int reason)
+{
+    report(flow, reason);
+    return DIAL_REFUSE;
+}
+
+GLOBAL int dial_as_workload(struct weir_flow *flow, int is_tcp, int is_connect)
+{
+    struct weir_config *config = map_at(&weir_config, 0);
+
+    if (!flow || !config)
+        return DIAL_REFUSE;
+
+    if (flow->peer.port == WEIR_DNS_PORT) {
+        if (!config->resolver)
+            return dial_refuse(flow, REASON_DNS);
+        flow->state = FLOW_LOCAL;
+        flow->wants_client_entry = 1;
+        return dns_slot(flow, is_tcp);
+    }
+    if (address_is_ipv4(&flow->peer.address) && is_foreign_resolver(WORDS(&flow->peer.address)[3]))
+        return dial_refuse(flow, REASON_DNS);
+    if (address_is_loopback(&flow->peer.address)) {
+        flow->state = FLOW_LOCAL;
+        flow->wants_client_entry = is_tcp && (flow->peer.port == WEIR_PROXY_PORT ||
+                                              is_stand_in(WORDS(&flow->peer.address)[3]));
+        return DIAL_ALLOW;
+    }
+
+    struct weir_guard *guard = guard_of(&flow->peer.address);
+
+    if (guard && guard->is_own) {
+        flow->state = FLOW_LOCAL;
+        return DIAL_ALLOW;
+    }
+    if (guard && guard->is_metadata)
+        return dial_refuse(flow, REASON_METADATA);
+
+    /* Resolver libraries connect UDP sockets to sort addresses. The first send() fails instead. */
+    if (!is_tcp)
+        return is_connect ? DIAL_ALLOW : dial_refuse(flow, REASON_PROTOCOL);
+
+    int access = judge_peer(&flow->peer, 0);
+
+    return access > 0 ? DIAL_ALLOW : dial_refuse(flow, -access);
+}
+
+GLOBAL int dial_as_proxy(struct weir_flow *flow, int is_tcp, __u32 local_port)
+{
+    if (!flow)
+        return DIAL_REFUSE;
+
+    /* The resolver's answers. Egress lets them go to loopback and the hairpin only. */
+    if (!is_tcp && local_port >= WEIR_RESOLVER_PORT && local_port <= WEIR_HAIRPIN_PORT) {
+        flow->state = FLOW_LOCAL;
+        return DIAL_ALLOW;
+    }
+
+    int asks_resolver = is_resolver(&flow->peer.address, flow->peer.port);
+
+    if (!is_tcp && !asks_resolver)
+        return dial_refuse(flow, REASON_PROTOCOL);
+
+    int access = judge_peer(&flow->peer, 1);
+
+    if (access <= 0)
+        return dial_refuse(flow, -access);
+    if (asks_resolver && address_is_loopback(&flow->peer.address))
+        flow->state = FLOW_LOCAL;
+    return DIAL_ALLOW;
+}
+
+INLINE void user_address(const struct bpf_sock_addr *call, int is_ipv6,
+                         struct weir_address *address)
+{
+    if (!is_ipv6) {
+        address_set_ipv4(address, call->user_ip4);
+        return;
+    }
+    WORDS(address)[0] = call->user_ip6[0];
+    WORDS(address)[1] = call->user_ip6[1];
+    WORDS(address)[2] = call->user_ip6[2];
+    WORDS(address)[3] = call->user_ip6[3];
+}
+
+INLINE void set_user_address(struct bpf_sock_addr *call, int is_ipv6,
+                             const struct weir_address *address, __u16 port)
+{
+    call->user_port = bpf_htons(port);
+    if (!is_ipv6) {
+        call->user_ip4 = WORDS(address)[3];
+        return;
+    }
+    call->user_ip6[0] = WORDS(address)[0];
+    call->user_ip6[1] = WORDS(address)[1];
+    call->user_ip6[2] = WORDS(address)[2];
+    call->user_ip6[3] = WORDS(address)[3];
+}
+
+/* Returns the hook's verdict: 1 lets the call go on. */
+INLINE int dial(struct bpf_sock_addr *call, int is_ipv6, int is_connect)
+{
+    struct weir_config *config = map_at(&weir_config, 0);
+
+    if (!config)
+        return 0;
+
+    struct bpf_sock *socket = call->sk;
+    struct weir_flow *flow =
+        bpf_sk_storage_get(&weir_flows, socket, NULL, BPF_SK_STORAGE_GET_F_CREATE);
+
+    if (!flow)
+        return 0;
+
+    /* The kernel calls this only for a TCP socket that has no connection. */
+    if (flow->state != FLOW_NEW)
+        flow_restart(flow);
+    flow->wants_client_entry = 0;
+    flow->is_proxy = caller_is_proxy(config);
+    flow->peer.port = bpf_ntohs(call->user_port);
+    user_address(call, is_ipv6, &flow->peer.address);
+    identify_process(config, &flow->process);
+
+    int is_tcp = call->type == SOCKET_STREAM;
+    int slot = flow->is_proxy ? dial_as_proxy(flow, is_tcp, socket->src_port)
+                              : dial_as_workload(flow, is_tcp, is_connect);
+
+    if (slot == DIAL_ALLOW)
+        return 1;
+    if (slot < 0)
+        return 0;
+
+    struct weir_address resolver = {.bytes[15] = 1};
+
+    flow->dns_servers[masked(slot, WEIR_RESOLVER_SLOTS - 1)] = flow->peer.address;
+    if (address_is_ipv4(&flow->peer.address))
+        address_set_ipv4(&resolver, bpf_htonl(INADDR_LOOPBACK));
+    set_user_address(call, is_ipv6, &resolver, WEIR_RESOLVER_PORT + slot);
+    return 1;
+}
+
+/* Makes the resolver's answer seem to come from the server that was asked. */
+INLINE int undo_redirect(struct bpf_sock_addr *call, int is_ipv6)
+{
+    __u32 slot = bpf_ntohs(call->user_port) - WEIR_RESOLVER_PORT;
+    struct weir_address from;
+
+    if (slot >= WEIR_RESOLVER_SLOTS)
+        return 1;
+    user_address(call, is_ipv6, &from);
+
+    struct weir_flow *flow = bpf_sk_storage_get(&weir_flows, call->sk, NULL, 0);
+
+    if (flow && slot < flow->dns_server_count && address_is_loopback(&from))
+        set_user_address(call, is_ipv6, &flow->dns_servers[masked(slot, WEIR_RESOLVER_SLOTS - 1)],
+                         WEIR_DNS_PORT);
+    return 1;
+}

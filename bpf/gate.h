@@ -1,0 +1,277 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/*
+ * The hello gate. A flow is gated from its SYN until the server answers an allowed hello with a
+ * ServerHello. Meanwhile:
+ *
+ *   - a segment leaves only in order, so the reader sees the stream as the server will;
+ *   - a segment that repeats bytes must repeat them exactly, since the first copy may be lost;
+ *   - the segment that completes the server name, or the hello, leaves only if the name is allowed
+ *     and granted.
+ *
+ * The server's answer proves that it has the judged hello, so nothing sent later can replace it.
+ */
+#pragma once
+
+#include "bpf/packet.h"
+#include "bpf/report.h"
+#include "bpf/verdict.h"
+#include "bpf/walk.h"
+
+/* Results beside the reasons. */
+#define GATE_WAIT (-1) /* drop this packet and keep the flow: TCP will send it again */
+#define GATE_READ (-2) /* the payload decides */
+
+/* The most that a client may send before the server answers; more has to wait. */
+#define GATE_STREAM_MAX (128 * 1024)
+
+/* Enough for a 64 KiB packet that begins anywhere in a piece. */
+#define GATE_WINDOWS 5
+
+/* Less than any path's first segment, and more than a ServerHello needs to be recognised. */
+#define GATE_SERVER_LEAD 512
+
+/* Loads the stream from `scratch->at`, which is at `*offset` in the packet, up to `end` at most. */
+INLINE int window_load(struct __sk_buff *skb, struct scratch *scratch, __u32 offset)
+{
+    __u64 size = masked(scratch->end - scratch->at - 1, WINDOW_SIZE - 1) + 1;
+
+    return bpf_skb_load_bytes(skb, offset,
+                              scratch->window + masked(scratch->at, WEIR_PIECE_SIZE - 1), size);
+}
+
+/* Sets the window to the next part of the packet. */
+GLOBAL int window_open(__u32 slot)
+{
+    struct scratch *scratch = scratch_at(slot);
+
+    if (!scratch)
+        return 0;
+
+    __u32 end = scratch->packet_end;
+
+    scratch->base = scratch->at & -WEIR_PIECE_SIZE;
+    scratch->end = end - scratch->base < WINDOW_SIZE ? end : scratch->base + WINDOW_SIZE;
+    if (scratch->at != scratch->base && end > scratch->judged &&
+        scratch->judged < scratch->base + WEIR_PIECE_SIZE)
+        window_recall(slot);
+    return 0;
+}
+
+/* Keeps what was read of the window. Returns whether it has opened another. */
+GLOBAL int window_close(__u32 slot)
+{
+    struct scratch *scratch = scratch_at(slot);
+
+    if (!scratch || scratch->client.stream.error)
+        return 0;
+    if (scratch->at > scratch->judged)
+        window_keep(slot);
+    if (scratch->at != scratch->end || scratch->at == scratch->packet_end)
+        return 0;
+    window_open(slot);
+    return 1;
+}
+
+INLINE __u32 gate_start(const struct weir_flow *flow, const struct packet *packet)
+{
+    return bpf_ntohl(packet->transport.sequence) - flow->first_sequence;
+}
+
+/* Claims the flow and a slot, and opens the first window. Returns the slot, or -1. */
+GLOBAL int gate_begin(struct weir_flow *flow, struct packet *packet)
+{
+    if (!flow || !packet || !claim(&flow->client_claims))
+        return -1;
+
+    int slot = scratch_claim();
+    struct scratch *scratch = scratch_at(slot);
+
+    if (!scratch) {
+        release(&flow->client_claims);
+        return -1;
+    }
+    COPY(scratch->client, flow->client);
+    scratch->at = gate_start(flow, packet);
+    scratch->packet_end = scratch->at + packet_payload_size(packet);
+    scratch->judged = flow->judged;
+    scratch->forgotten = flow->forgotten;
+    scratch->retries = flow->server.stream.messages;
+    scratch->piece.cookie = flow->cookie;
+    scratch->piece.first_sequence = flow->first_sequence;
+    window_open(slot);
+    return slot;
+}
+
+/*
+ * Takes what the walk found into the flow, and judges it. A packet that was not read to its end has
+ * to wait; what was read is kept, so its next copy gets further.
+ */
+GLOBAL int gate_conclude(struct weir_flow *flow, __u32 slot)
+{
+    struct scratch *scratch = scratch_at(slot);
+
+    if (!flow || !scratch)
+        return GATE_WAIT;
+
+    int result = scratch->at == scratch->packet_end ? REASON_NONE : GATE_WAIT;
+    __u8 hellos_before = flow->client.stream.messages;
+
+    COPY(flow->client, scratch->client);
+    flow->forgotten = scratch->forgotten;
+    if (flow->client.stream.error)
+        return flow->client.stream.error;
+    if (scratch->at <= flow->judged)
+        return result;
+
+    int is_complete = flow->client.stream.messages != hellos_before;
+
+    if (is_complete ||
+        (flow->client.has_name && flow->client.stream.field != HELLO_BETWEEN_MESSAGES)) {
+        int reason = judge_name(flow, slot) ?: judge_grant(flow, slot);
+
+        if (reason)
+            return reason;
+    }
+    if (is_complete) {
+        flow->hello_end = flow->judged + 1;
+        if (!hellos_before)
+            report(flow, REASON_NONE);
+    }
+    flow->judged = scratch->at;
+    return result;
+}
+
+/* The handshake is past the gate. What remains of a long one leaves the pool by age. */
+GLOBAL int gate_open(struct weir_flow *flow)
+{
+    if (!flow)
+        return 0;
+
+    __u64 key[] = {flow->cookie, pair(flow->first_sequence, 0)};
+
+    flow->state = FLOW_OPEN;
+    bpf_map_delete_elem(&weir_hellos, key);
+    key[1] = pair(flow->first_sequence, 1);
+    if (flow->judged > WEIR_PIECE_SIZE)
+        bpf_map_delete_elem(&weir_hellos, key);
+    return 0;
+}
+
+/* A segment from the client of a gated flow. Returns an enum reason, GATE_WAIT or GATE_READ. */
+GLOBAL int gate_headers(struct weir_flow *flow, struct packet *packet)
+{
+    if (!flow || !packet)
+        return GATE_WAIT;
+    if (flow->server.accepted) {
+        gate_open(flow);
+        return REASON_NONE;
+    }
+    if (packet->transport.flags & TCP_URG)
+        return REASON_URGENT_DATA;
+    if (!flow->knows_server_sequence && packet->transport.flags & TCP_ACK) {
+        flow->server_sequence = bpf_ntohl(packet->transport.acknowledged);
+        flow->knows_server_sequence = 1;
+    }
+
+    __u32 start = gate_start(flow, packet);
+    __u32 size = packet_payload_size(packet);
+
+    if (!size)
+        return REASON_NONE;
+    return start > flow->judged || size > GATE_STREAM_MAX - start ? GATE_WAIT : GATE_READ;
+}
+
+/* Judges the payload of a segment that got GATE_READ. Returns an enum reason or GATE_WAIT. */
+INLINE int gate_client(struct __sk_buff *skb, struct weir_flow *flow, struct packet *packet,
+                       int is_tc)
+{
+    /* The sender may share these pages (sendfile, vmsplice, MSG_ZEROCOPY). Send what is judged. */
+    if (is_tc && bpf_skb_pull_data(skb, skb->len))
+        return GATE_WAIT;
+    if (!flow->cookie)
+        flow->cookie = bpf_get_socket_cookie(skb);
+
+    int slot = gate_begin(flow, packet);
+
+    if (slot < 0)
+        return GATE_WAIT;
+
+    struct scratch *scratch = scratch_at(slot);
+
+    if (!scratch)
+        return GATE_WAIT;
+
+#pragma unroll
+    for (int i = 0; i < GATE_WINDOWS; i++) {
+        if (window_load(skb, scratch, skb->len - (scratch->packet_end - scratch->at)))
+            break;
+        compare(slot);
+        /* Past the first window there is normally just early data. */
+        if (i == 0)
+            walk_client_1024(slot);
+        else
+            walk_client_32(slot);
+        if (!window_close(slot))
+            break;
+    }
+
+    int reason = gate_conclude(flow, slot);
+
+    release(&scratch->claims);
+    release(&flow->client_claims);
+    return reason;
+}
+
+INLINE void gate_read_answer(struct __sk_buff *skb, struct weir_flow *flow, __u32 slot,
+                             __u32 offset, __u32 size)
+{
+    struct scratch *scratch = scratch_at(slot);
+
+    if (!scratch)
+        return;
+    scratch->base = scratch->at = 0;
+    scratch->end = size < 2 * WEIR_PIECE_SIZE ? size : 2 * WEIR_PIECE_SIZE;
+    scratch->server = flow->server;
+    if (window_load(skb, scratch, offset))
+        return;
+    walk_server(slot);
+
+    /* Each hello earns one answer. */
+    if (scratch->server.stream.messages + scratch->server.accepted > flow->client.stream.messages) {
+        flow->server.stream.error = REASON_HELLO_MALFORMED;
+        return;
+    }
+    flow->server_sequence += scratch->at;
+    flow->server = scratch->server;
+}
+
+/*
+ * A packet with payload from the server of a gated flow, whose IP header is at `network_offset`.
+ * Returns whether to deliver it: the client must not act on an answer that the gate has not read.
+ */
+INLINE int gate_server(struct __sk_buff *skb, const struct packet *packet, struct weir_flow *flow,
+                       __u32 network_offset)
+{
+    __u32 acknowledged = bpf_ntohl(packet->transport.acknowledged) - flow->first_sequence;
+    __u32 seen = flow->server_sequence - bpf_ntohl(packet->transport.sequence);
+    __u32 size = packet_payload_size(packet);
+
+    /* This runs before TCP checks the segment. A blind forger would have to guess both numbers. */
+    if (flow->server.accepted || flow->server.stream.error || !flow->hello_end ||
+        acknowledged < flow->hello_end || acknowledged > flow->judged)
+        return 1;
+    if (seen >= size)
+        return -seen >= GATE_SERVER_LEAD;
+    if (!claim(&flow->server_claims))
+        return 0;
+
+    int slot = scratch_claim();
+
+    if (slot >= 0) {
+        gate_read_answer(skb, flow, slot, network_offset + packet_payload_offset(packet) + seen,
+                         size - seen);
+        scratch_release(slot);
+    }
+    release(&flow->server_claims);
+    return slot >= 0;
+}

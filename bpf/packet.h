@@ -1,0 +1,183 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/* A packet's headers, read once into one form for IPv4 and IPv6. */
+#pragma once
+
+#include <linux/if_ether.h>
+#include <linux/in.h>
+#include <linux/in6.h>
+#include <linux/ip.h>
+#include <linux/ipv6.h>
+
+#include "bpf/maps.h"
+
+#define SOCKET_STREAM 1
+#define SOCKET_DATAGRAM 2
+
+enum tcp_flag {
+    TCP_SYN = 0x02,
+    TCP_RST = 0x04,
+    TCP_ACK = 0x10,
+    TCP_URG = 0x20,
+};
+
+/* Of UDP only the ports are read, and of ICMP only the type. */
+struct transport_header {
+    union {
+        __be16 source;
+        __u8 icmp_type;
+    };
+    __be16 destination;
+    __be32 sequence;
+    __be32 acknowledged;
+    __u8 header_words; /* in the upper four bits */
+    __u8 flags;
+    __be16 window;
+    __be16 checksum;
+    __be16 urgent;
+};
+
+#define UDP_HEADER_SIZE 8
+#define UDP_CHECKSUM_OFFSET 6
+
+struct packet {
+    union {
+        struct iphdr ipv4;
+        struct ipv6hdr ipv6;
+    };
+    struct transport_header transport;
+    __u32 size; /* from the IP header on; zero for a BIG TCP packet */
+    struct weir_address source;
+    struct weir_address destination;
+    __u32 transport_offset;
+    __u8 protocol;
+    __u8 is_ipv6;
+    __u8 is_irregular; /* has IP options or an extension header */
+} __attribute__((aligned(8)));
+
+INLINE long packet_load(struct __sk_buff *skb, __u32 offset, void *to, __u32 size)
+{
+    return bpf_skb_load_bytes_relative(skb, offset, to, size, BPF_HDR_START_NET);
+}
+
+/*
+ * The fields are written in global functions, to which a packet on the stack is plain memory. This
+ * one returns -1 for an IPv4 fragment, 1 if an extension header follows, and otherwise 0.
+ */
+GLOBAL int packet_decode(struct packet *packet, int is_ipv6)
+{
+    const __u16 fragment_bits = 0x3fff;
+
+    if (!packet)
+        return -1;
+    packet->is_ipv6 = is_ipv6;
+    if (is_ipv6) {
+        COPY(packet->source, packet->ipv6.saddr);
+        COPY(packet->destination, packet->ipv6.daddr);
+        packet->size = sizeof(packet->ipv6) + bpf_ntohs(packet->ipv6.payload_len);
+        packet->transport_offset = sizeof(packet->ipv6);
+        packet->protocol = packet->ipv6.nexthdr;
+        packet->is_irregular = packet->protocol == IPPROTO_HOPOPTS ||
+                               packet->protocol == IPPROTO_ROUTING ||
+                               packet->protocol == IPPROTO_DSTOPTS;
+        return packet->is_irregular;
+    }
+    address_set_ipv4(&packet->source, packet->ipv4.saddr);
+    address_set_ipv4(&packet->destination, packet->ipv4.daddr);
+    packet->size = bpf_ntohs(packet->ipv4.tot_len);
+    packet->transport_offset = packet->ipv4.ihl * 4;
+    packet->protocol = packet->ipv4.protocol;
+    packet->is_irregular = packet->transport_offset != sizeof(packet->ipv4);
+    return packet->ipv4.frag_off & bpf_htons(fragment_bits) ? -1 : 0;
+}
+
+/* One extension header is stepped over, because MLD has one and a refusal needs the TCP header. */
+GLOBAL int packet_skip_extension(struct packet *packet)
+{
+    if (!packet)
+        return 0;
+
+    const struct ipv6_opt_hdr *extension = (void *)&packet->transport;
+
+    packet->transport_offset += 8 * (extension->hdrlen + 1);
+    packet->protocol = extension->nexthdr;
+    return 0;
+}
+
+/* Returns 0, or another value for what is not IP, is an IPv4 fragment or is cut short. */
+INLINE long packet_read(struct __sk_buff *skb, struct packet *packet)
+{
+    int is_ipv6 = skb->protocol == bpf_htons(ETH_P_IPV6);
+
+    if ((!is_ipv6 && skb->protocol != bpf_htons(ETH_P_IP)) ||
+        packet_load(skb, 0, &packet->ipv6, is_ipv6 ? sizeof(packet->ipv6) : sizeof(packet->ipv4)))
+        return -1;
+
+    int result = packet_decode(packet, is_ipv6);
+
+    if (result < 0)
+        return -1;
+    if (result > 0) {
+        packet_load(skb, sizeof(packet->ipv6), &packet->transport, UDP_HEADER_SIZE);
+        packet_skip_extension(packet);
+    }
+    return packet_load(skb, packet->transport_offset, &packet->transport,
+                       packet->protocol == IPPROTO_TCP ? sizeof(packet->transport)
+                                                       : UDP_HEADER_SIZE);
+}
+
+INLINE __u16 packet_source_port(const struct packet *packet)
+{
+    return bpf_ntohs(packet->transport.source);
+}
+
+INLINE __u16 packet_destination_port(const struct packet *packet)
+{
+    return bpf_ntohs(packet->transport.destination);
+}
+
+INLINE __u32 packet_payload_offset(const struct packet *packet)
+{
+    return packet->transport_offset + (packet->transport.header_words >> 4) * 4;
+}
+
+/* For a BIG TCP packet this wraps to more than any limit. */
+INLINE __u32 packet_payload_size(const struct packet *packet)
+{
+    return packet->size - packet_payload_offset(packet);
+}
+
+/* The first packet of a connection. */
+INLINE int packet_is_syn(const struct packet *packet)
+{
+    return (packet->transport.flags & (TCP_SYN | TCP_ACK)) == TCP_SYN;
+}
+
+enum icmp_type {
+    ICMP4_UNREACHABLE = 3, /* with "fragmentation needed" */
+    ICMP6_UNREACHABLE = 1,
+    ICMP6_PACKET_TOO_BIG = 2,
+    ICMP6_LISTENER_QUERY = 130,          /* MLD and NDP run from here... */
+    ICMP6_NEIGHBOUR_ADVERTISEMENT = 136, /* ...to here */
+    ICMP6_LISTENER_REPORT_V2 = 143,
+};
+
+/* NDP and MLD. */
+INLINE int packet_is_link_control(const struct packet *packet)
+{
+    __u8 type = packet->transport.icmp_type;
+
+    return packet->protocol == IPPROTO_ICMPV6 &&
+           ((type >= ICMP6_LISTENER_QUERY && type <= ICMP6_NEIGHBOUR_ADVERTISEMENT) ||
+            type == ICMP6_LISTENER_REPORT_V2);
+}
+
+/* The errors that path MTU discovery and a quick failure of connect() depend on. */
+INLINE int packet_is_path_error(const struct packet *packet)
+{
+    __u8 type = packet->transport.icmp_type;
+
+    if (packet->protocol == IPPROTO_ICMP)
+        return type == ICMP4_UNREACHABLE;
+    return packet->protocol == IPPROTO_ICMPV6 &&
+           (type == ICMP6_UNREACHABLE || type == ICMP6_PACKET_TOO_BIG);
+}

@@ -1,0 +1,77 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/* Counters and events. Every verdict that the kernel reaches goes through one of these. */
+#pragma once
+
+#include "bpf/maps.h"
+
+/* For packets that no process here sent on purpose; logging them would let outsiders fill the log.
+ */
+INLINE struct weir_counter *count(enum reason reason)
+{
+    struct weir_counter *counter = map_at(&weir_counters, reason);
+
+    if (counter)
+        __sync_fetch_and_add(&counter->count, 1);
+    return counter;
+}
+
+/* Counts, and returns an event for the caller to fill in and submit, or NULL. */
+INLINE struct weir_event *report_begin(enum reason reason)
+{
+    struct weir_counter *counter = count(reason);
+
+    if (!counter)
+        return NULL;
+
+    struct weir_event *event = bpf_ringbuf_reserve(&weir_events, sizeof(*event), 0);
+
+    if (!event) {
+        __sync_fetch_and_add(&counter->unlogged, 1);
+        return NULL;
+    }
+    event->reason = reason;
+    return event;
+}
+
+GLOBAL int report(struct weir_flow *flow, int reason)
+{
+    if (!flow)
+        return 0;
+    flow->refusal = reason;
+    if (flow->is_silent)
+        return 0;
+
+    /* The proxy logs its own tunnels, since it knows the client. */
+    if (reason == REASON_NONE && flow->is_proxy) {
+        count(reason);
+        return 0;
+    }
+
+    struct weir_event *event = report_begin(reason);
+
+    if (!event)
+        return 0;
+    COPY(event->process, flow->process);
+    COPY(event->name, flow->client.name);
+    event->peer = flow->peer;
+    event->is_proxy = flow->is_proxy;
+    bpf_ringbuf_submit(event, 0);
+    return 0;
+}
+
+/*
+ * Without CAP_PERFMON each kernel offers only one of the last two helpers. The loader replaces a
+ * call that the kernel would refuse, which it can do only if the call is in the program's own body.
+ */
+INLINE void identify_process(const struct weir_config *config, struct weir_process *process)
+{
+    __u64 inside = 0; /* struct bpf_pidns_info */
+
+    CLEAR(*process);
+    process->host_pid = bpf_get_current_pid_tgid() >> 32;
+    process->uid = (__u32)bpf_get_current_uid_gid();
+    bpf_get_current_comm(process->name, sizeof(process->name));
+    bpf_get_ns_current_pid_tgid(config->pid_namespace_device, config->pid_namespace_inode,
+                                (void *)&inside, sizeof(inside));
+    process->pid = inside >> 32;
+}

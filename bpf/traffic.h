@@ -1,0 +1,276 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/* The verdict on each packet. TC and the cgroup hooks share it; only TC can also send a reset. */
+#pragma once
+
+#include "bpf/gate.h"
+
+enum action {
+    ACTION_DROP,
+    ACTION_PASS,
+    ACTION_RESET_CLIENT, /* the server never heard of this connection, and must not now */
+    ACTION_RESET_BOTH,
+    ACTION_NEEDS_FLOW,
+};
+
+INLINE enum action drop(enum reason reason)
+{
+    count(reason);
+    return ACTION_DROP;
+}
+
+/* Only the socket that BPF_PROG_TEST_RUN makes has no type. */
+INLINE int is_probe(const struct bpf_sock *socket)
+{
+    return socket->type == 0;
+}
+
+INLINE struct bpf_sock *socket_of(struct __sk_buff *skb)
+{
+    struct bpf_sock *socket = skb->sk;
+
+    return socket ? bpf_sk_fullsock(socket) : NULL;
+}
+
+INLINE struct weir_flow *flow_of(struct bpf_sock *socket, __u64 flags)
+{
+    if (is_probe(socket))
+        return map_at(&weir_probe, 0);
+    return bpf_sk_storage_get(&weir_flows, socket, NULL, flags);
+}
+
+/* Forgets the socket's earlier connection, if it had one. */
+GLOBAL int flow_restart(struct weir_flow *flow)
+{
+    if (!flow)
+        return 0;
+    flow->state = FLOW_NEW;
+    flow->access = ACCESS_NONE;
+    flow->knows_server_sequence = 0;
+    flow->cookie = 0;
+    flow->judged = flow->forgotten = flow->hello_end = 0;
+    __builtin_memset(&flow->server, 0, sizeof(flow->server));
+    CLEAR(flow->client);
+    return 0;
+}
+
+INLINE void flow_take_peer(struct weir_flow *flow, const struct packet *packet)
+{
+    flow->peer.address = packet->destination;
+    flow->peer.port = packet_destination_port(packet);
+    flow->local_port = packet_source_port(packet);
+}
+
+INLINE int flow_owns(const struct weir_flow *flow, const struct packet *packet)
+{
+    return address_equal(&flow->peer.address, &packet->destination) &&
+           flow->peer.port == packet_destination_port(packet) &&
+           flow->local_port == packet_source_port(packet);
+}
+
+/* Judges the address of a connection's first packet. Returns an enum reason. */
+GLOBAL int flow_admit(struct weir_flow *flow)
+{
+    if (!flow)
+        return REASON_NOT_GRANTED;
+
+    int access = judge_peer(&flow->peer, flow->is_proxy);
+
+    if (access == ACCESS_TLS) {
+        flow->access = ACCESS_TLS;
+        flow->state = FLOW_GATED;
+        return REASON_NONE;
+    }
+    if (access != ACCESS_ANY)
+        return access < 0 ? -access : REASON_NOT_GRANTED;
+    flow->access = ACCESS_ANY;
+    flow->state = FLOW_OPEN;
+    name_by_endpoint(flow);
+    report(flow, REASON_NONE);
+    return REASON_NONE;
+}
+
+INLINE int is_reply(const struct weir_config *config, const struct packet *packet)
+{
+    return !packet_is_syn(packet) && !packet->is_irregular && is_running(config) &&
+           is_inbound_port(packet_source_port(packet));
+}
+
+/*
+ * A packet whose socket has no flow. Returns an enum action, or ACTION_NEEDS_FLOW if it has to be
+ * judged as a connection, which `may_have_flow` allows.
+ */
+GLOBAL int judge_unowned(struct packet *packet, int may_have_flow)
+{
+    struct weir_config *config = map_at(&weir_config, 0);
+
+    if (!packet || !config)
+        return ACTION_DROP;
+    if (packet->protocol != IPPROTO_TCP)
+        return packet_is_link_control(packet) ? ACTION_PASS : drop(REASON_PROTOCOL);
+    if (is_reply(config, packet))
+        return ACTION_PASS;
+    if (may_have_flow)
+        return ACTION_NEEDS_FLOW;
+
+    /* What TIME_WAIT and closed ports send. */
+    __u64 peer[] = PEER_WORDS(&packet->destination, packet_destination_port(packet));
+
+    if (packet_payload_size(packet) || packet->transport.flags & TCP_SYN || packet->is_irregular ||
+        judge_peer((struct weir_peer *)peer, 1) <= 0)
+        return drop(REASON_UNKNOWN_FLOW);
+    return ACTION_PASS;
+}
+
+/* Begins a connection at its SYN. Returns an enum reason. */
+GLOBAL int flow_begin(struct weir_flow *flow, struct packet *packet, __u32 generation)
+{
+    if (!flow || !packet)
+        return REASON_UNKNOWN_FLOW;
+    if (flow->state != FLOW_NEW)
+        flow_restart(flow);
+    flow_take_peer(flow, packet);
+    flow->first_sequence = bpf_ntohl(packet->transport.sequence) + 1;
+    flow->generation = generation;
+    return packet->is_irregular ? REASON_PACKET : flow_admit(flow);
+}
+
+/* Judges a segment by its headers. Returns an enum reason, GATE_WAIT or GATE_READ. */
+GLOBAL int judge_segment(struct weir_flow *flow, struct packet *packet, __u32 generation)
+{
+    int reason;
+
+    if (!flow || !packet)
+        return GATE_WAIT;
+
+    /* A socket can be connected again, so a SYN starts afresh unless it is a retransmission. */
+    if (packet_is_syn(packet) &&
+        (flow->state == FLOW_NEW || !flow_owns(flow, packet) ||
+         flow->first_sequence != bpf_ntohl(packet->transport.sequence) + 1) &&
+        (reason = flow_begin(flow, packet, generation)))
+        return reason;
+    FORGET();
+
+    if (flow->state == FLOW_REFUSED)
+        return REASON_UNKNOWN_FLOW;
+    if (flow->state != FLOW_GATED && flow->state != FLOW_OPEN) {
+        flow_take_peer(flow, packet);
+        return REASON_UNKNOWN_FLOW;
+    }
+    if (packet->is_irregular)
+        return REASON_PACKET;
+    if (!flow_owns(flow, packet)) {
+        count(REASON_UNKNOWN_FLOW);
+        return GATE_WAIT;
+    }
+    if (flow->generation != generation) {
+        if ((reason = judge_again(flow)))
+            return reason;
+        flow->generation = generation;
+    }
+    FORGET();
+
+    if (packet->transport.flags & TCP_SYN && packet_payload_size(packet)) {
+        count(REASON_SYN_DATA);
+        return GATE_WAIT;
+    }
+    return flow->state == FLOW_OPEN || packet_is_syn(packet) ? REASON_NONE
+                                                             : gate_headers(flow, packet);
+}
+
+/* Makes a refusal stick, and says what to do with the packet: an enum action. */
+GLOBAL int refuse_flow(struct weir_flow *flow, struct packet *packet, int reason)
+{
+    if (!flow || !packet)
+        return ACTION_DROP;
+    if (flow->state != FLOW_REFUSED) {
+        /* The server expects the byte after the last one that was let out. */
+        if (flow->state != FLOW_GATED)
+            flow->judged = bpf_ntohl(packet->transport.sequence) - flow->first_sequence;
+        flow->state = FLOW_REFUSED;
+        report(flow, reason);
+    }
+
+    int is_admitted =
+        flow->access != ACCESS_NONE && flow_owns(flow, packet) && !packet->is_irregular;
+
+    if (!(packet->transport.flags & TCP_RST))
+        return is_admitted && !packet_is_syn(packet) ? ACTION_RESET_BOTH : ACTION_RESET_CLIENT;
+    return is_admitted && !packet_payload_size(packet) ? ACTION_PASS : ACTION_DROP;
+}
+
+INLINE int is_resolver(const struct weir_address *address, __u16 port)
+{
+    struct weir_guard *guard = port == WEIR_DNS_PORT ? guard_of(address) : NULL;
+
+    return guard && guard->is_resolver;
+}
+
+/* Everything but TCP: the resolver's questions pass, and nothing else. Returns an enum action. */
+GLOBAL int judge_datagram(struct weir_flow *flow, struct packet *packet)
+{
+    struct weir_config *config = map_at(&weir_config, 0);
+
+    if (!flow || !packet || !config)
+        return ACTION_DROP;
+    if (packet->protocol == IPPROTO_UDP && !packet->is_irregular && flow->is_proxy &&
+        is_resolver(&packet->destination, packet_destination_port(packet)))
+        return is_running(config) ? ACTION_PASS : drop(REASON_CUT);
+
+    flow_take_peer(flow, packet);
+    report(flow, flow->peer.port == WEIR_DNS_PORT ? REASON_DNS : REASON_PROTOCOL);
+    return ACTION_DROP;
+}
+
+/* Listeners and the kernel's own sockets make no connections. */
+INLINE int may_have_flow(const struct bpf_sock *socket)
+{
+    return is_probe(socket) || (socket->type == SOCKET_STREAM && socket->protocol == IPPROTO_TCP &&
+                                socket->state != BPF_TCP_LISTEN);
+}
+
+/* The bulk of all packets. */
+INLINE int is_on_open_flow(const struct weir_flow *flow, const struct packet *packet,
+                           __u32 generation)
+{
+    return flow->state == FLOW_OPEN && flow->generation == generation &&
+           !(packet->transport.flags & TCP_SYN) && !packet->is_irregular && flow_owns(flow, packet);
+}
+
+/* An outgoing packet of a socket with a flow. Returns an enum action. */
+INLINE int egress(struct __sk_buff *skb, const struct weir_config *config, struct weir_flow *flow,
+                  struct packet *packet, int is_tc)
+{
+    /* Read before judging: a change meanwhile then makes the next packet be judged again. */
+    __u32 generation = *(const volatile __u32 *)&config->generation;
+
+    if (packet->protocol != IPPROTO_TCP)
+        return judge_datagram(flow, packet);
+    if (is_on_open_flow(flow, packet, generation))
+        return ACTION_PASS;
+    FORGET();
+
+    int result = judge_segment(flow, packet, generation);
+
+    if (result == GATE_READ)
+        result = gate_client(skb, flow, packet, is_tc);
+    if (result == REASON_NONE)
+        return ACTION_PASS;
+    return result < 0 ? ACTION_DROP : refuse_flow(flow, packet, result);
+}
+
+/* Whether a packet may come in, by its headers alone. */
+INLINE enum action ingress(const struct weir_config *config, const struct packet *packet)
+{
+    if (packet->protocol == IPPROTO_TCP) {
+        if (!packet_is_syn(packet) ||
+            (is_running(config) && is_inbound_port(packet_destination_port(packet))))
+            return ACTION_PASS;
+    } else if (packet->protocol == IPPROTO_UDP) {
+        if (is_resolver(&packet->source, packet_source_port(packet)) ||
+            (config->embedded_dns && packet_source_port(packet) == WEIR_DNS_PORT))
+            return ACTION_PASS;
+    } else if (packet_is_link_control(packet) || packet_is_path_error(packet)) {
+        return ACTION_PASS;
+    }
+    return drop(REASON_INBOUND);
+}

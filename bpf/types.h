@@ -1,0 +1,222 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/*
+ * The keys and values of weir's maps, shared by the kernel programs and the loader. Operators read
+ * them with bpftool, so the layouts are released: use the reserved bytes or add a map. Ports are in
+ * host byte order.
+ */
+#pragma once
+
+#include <linux/types.h>
+
+#include "bpf/hello.h"
+#include "bpf/reasons.h"
+
+/* A start reuses an earlier one's maps, and so keeps its connections, only if this is equal. */
+#define WEIR_LAYOUT 1
+
+#define WEIR_PROXY_PORT 3128
+#define WEIR_STAND_IN_PORT 3129
+#define WEIR_DNS_PORT 53
+#define WEIR_TLS_PORT 443
+#define WEIR_ANY_PORT 0
+
+/*
+ * The resolver listens on one loopback port for each server that a socket may ask at once, so a
+ * reply's port tells which server it must seem to come from. The port after those is on every
+ * address, for sockets outside weir's cgroup.
+ */
+#define WEIR_RESOLVER_PORT 3053
+#define WEIR_RESOLVER_SLOTS 4
+#define WEIR_HAIRPIN_PORT (WEIR_RESOLVER_PORT + WEIR_RESOLVER_SLOTS)
+
+#define WEIR_LOOPBACK_INDEX 1
+
+/* Network byte order. IPv4 is held as ::ffff:a.b.c.d. */
+struct weir_address {
+    __u8 bytes[16];
+} __attribute__((aligned(4)));
+
+struct weir_peer {
+    struct weir_address address;
+    __u16 port;
+    __u16 reserved;
+};
+
+/* weir_config */
+struct weir_config {
+    __u32 layout;
+    __u32 generation; /* rises with each change of the rules; at zero nothing is allowed */
+    __u8 cut;
+    __u8 audit;
+    __u8 direct;       /* the workload may connect out by itself */
+    __u8 resolver;     /* port 53 leads to weir's resolver */
+    __u8 embedded_dns; /* a container engine forwards DNS from inside this network namespace */
+    __u8 reserved[3];
+    __u32 proxy_uid;
+    __u32 last_generation; /* so that no number returns after the lock was closed */
+    __u64 proxy_cgroup;    /* if not zero, the proxy's user counts only in this cgroup */
+    __u64 pid_namespace_device;
+    __u64 pid_namespace_inode;
+};
+
+/*
+ * weir_rules, a longest-prefix trie. The name is reversed, and ends with a zero for itself or with
+ * a dot for everything under it. Denials have WEIR_ANY_PORT, and are looked up first.
+ */
+struct weir_rule_key {
+    __u32 prefix_bits;
+    __u16 port;
+    char reversed_name[HELLO_NAME_MAX + 1];
+};
+
+/* weir_ranges, the same for address rules. */
+struct weir_range_key {
+    __u32 prefix_bits;
+    __u16 port;
+    __u16 reserved;
+    struct weir_address address;
+};
+
+#define WEIR_RULE_PORT_BITS 16
+#define WEIR_RANGE_PORT_BITS 32
+
+struct weir_rule {
+    __u8 denied;
+    __u8 private_address;
+    __u8 ech;
+    __u8 tcp;
+    __u8 proxy_only;
+    __u8 reserved[3];
+};
+
+/* weir_guards, a longest-prefix trie of the addresses that are not simply public. */
+struct weir_guard_key {
+    __u32 prefix_bits;
+    struct weir_address address;
+};
+
+struct weir_guard {
+    __u8 is_private;
+    __u8 is_metadata;
+    __u8 is_own;
+    __u8 is_resolver;
+};
+
+/* weir_grants: weir resolved this name to this address. The hello gate asks it. */
+struct weir_grant_key {
+    struct weir_address address;
+    char name[HELLO_NAME_SIZE];
+};
+
+struct weir_grant {
+    __u64 expires_at; /* CLOCK_MONOTONIC, in nanoseconds */
+};
+
+enum __attribute__((packed)) weir_access {
+    ACCESS_NONE,
+    ACCESS_TLS, /* through the hello gate */
+    ACCESS_ANY,
+};
+
+/*
+ * weir_endpoints, by struct weir_peer: what the grants and rules together allow at an address and
+ * port, before any name has been seen. Audit mode adds entries with WEIR_ANY_PORT.
+ */
+struct weir_endpoint {
+    __u64 expires_at;
+    enum weir_access workload;
+    enum weir_access proxy;
+    __u8 private_address;
+    __u8 name_length;
+    __u8 reserved[4];
+    char name[HELLO_NAME_SIZE]; /* the grant that gives the widest access */
+};
+
+/* weir_devices, by index: the interfaces that have the TC programs. */
+struct weir_device {
+    __u32 link_header_size;
+};
+
+/* weir_counters, by enum reason. */
+struct weir_counter {
+    char reason[32];
+    __u64 count;
+    __u64 unlogged; /* of those, how many found the ring buffer full */
+};
+
+struct weir_process {
+    __u32 pid;      /* in the supervisor's PID namespace, where the kernel can tell */
+    __u32 host_pid; /* zero if the process is not known */
+    __u32 uid;
+    __u32 reserved;
+    char name[16];
+};
+
+/* weir_clients: who is behind a loopback connection to the proxy or the resolver. */
+struct weir_client_key {
+    __u16 protocol;
+    __u16 port;
+};
+
+/* weir_events */
+struct weir_event {
+    struct weir_process process;
+    struct weir_peer peer;
+    __u8 reason; /* REASON_NONE for an allowed connection */
+    __u8 is_proxy;
+    __u8 reserved[2];
+    char name[HELLO_NAME_SIZE];
+};
+
+/* weir_hellos: the judged bytes of the handshakes under way, for comparing retransmissions. */
+#define WEIR_PIECE_SIZE 2048
+
+struct weir_piece_key {
+    __u64 cookie;
+    __u32 first_sequence;
+    __u32 index;
+};
+
+struct weir_piece {
+    __u8 bytes[WEIR_PIECE_SIZE];
+};
+
+enum __attribute__((packed)) weir_flow_state {
+    FLOW_NEW,     /* no SYN seen */
+    FLOW_LOCAL,   /* stays on loopback */
+    FLOW_GATED,   /* the server has not yet answered an allowed hello */
+    FLOW_OPEN,    /* only a change of the rules is of further interest */
+    FLOW_REFUSED, /* for as long as this connection lasts */
+};
+
+/* weir_flows: a socket's state. Offsets count the stream's bytes from zero. */
+struct weir_flow {
+    enum weir_flow_state state;
+    enum weir_access access; /* ACCESS_NONE until a SYN has been let out */
+    __u8 is_proxy;
+    __u8 wants_client_entry;
+    __u32 generation; /* of the rules that it was last judged by */
+    struct weir_peer peer;
+    __u16 local_port;
+    __u8 knows_server_sequence;
+    __u8 dns_server_count;
+
+    __u32 first_sequence;
+    __u32 judged;    /* bytes that have been read and found good */
+    __u32 forgotten; /* bytes that the pool no longer has */
+    __u32 hello_end; /* at most the end of the packet that completed the latest hello */
+    __u32 client_claims;
+    __u8 refusal;   /* enum reason */
+    __u8 is_silent; /* a probe, which is neither counted nor logged */
+    __u16 reserved;
+
+    /* Ingress may run beside egress, and writes only these. */
+    __u32 server_claims;
+    __u32 server_sequence; /* of the next byte to read */
+    struct hello_server server;
+
+    __u64 cookie;
+    struct hello_client client; /* under a `tcp` rule, just the name */
+    struct weir_process process;
+    struct weir_address dns_servers[WEIR_RESOLVER_SLOTS];
+};

@@ -1,0 +1,198 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/*
+ * Walks a window of stream bytes in the scratch memory. Bytes that were judged before are compared
+ * with the pool; new ones go to the hello reader and then into the pool.
+ *
+ * Without CAP_PERFMON, Linux 6.1 verifies no loop. So a step is a global function, which others
+ * call a fixed number of times. The verifier walks that whole tree of calls to find the stack's
+ * depth, so the numbers are kept as low as they can be: they decide how long weir takes to start.
+ */
+#pragma once
+
+#include "bpf/scratch.h"
+
+INLINE __u8 *window_at(struct scratch *scratch, __u32 offset)
+{
+    return scratch->window + masked(offset - scratch->base, WINDOW_SIZE - 1);
+}
+
+INLINE struct weir_piece *piece_at(struct scratch *scratch, __u32 offset)
+{
+    scratch->piece.index = offset / WEIR_PIECE_SIZE;
+    return bpf_map_lookup_elem(&weir_hellos, &scratch->piece);
+}
+
+/*
+ * An LRU map hands an evicted element to its next owner at once. What was read from a piece counts
+ * only if the piece is still there afterwards.
+ */
+INLINE int piece_is_kept(struct scratch *scratch)
+{
+    FORGET();
+    return bpf_map_lookup_elem(&weir_hellos, &scratch->piece) != NULL;
+}
+
+#define COMPARE_BLOCK 32
+
+/* Each step returns whether its walk is over. This one compares a block, or a byte at the edges. */
+GLOBAL int compare_step(__u32 slot)
+{
+    struct scratch *scratch = scratch_at(slot);
+
+    if (!scratch)
+        return 1;
+
+    __u32 end = scratch->end < scratch->judged ? scratch->end : scratch->judged;
+    __u32 at = scratch->at;
+    __u64 difference = 0;
+
+    if (at >= end)
+        return 1;
+
+    struct weir_piece *piece = piece_at(scratch, at);
+
+    if (!piece || at < scratch->forgotten) {
+        scratch->client.stream.error = REASON_HELLO_FORGOTTEN;
+        return 1;
+    }
+    if (at % COMPARE_BLOCK == 0 && end - at >= COMPARE_BLOCK) {
+        const __u64 *kept = (__u64 *)(piece->bytes + masked(at, WEIR_PIECE_SIZE - COMPARE_BLOCK));
+        const __u64 *sent =
+            (__u64 *)(scratch->window + masked(at - scratch->base, WINDOW_SIZE - COMPARE_BLOCK));
+
+#pragma unroll
+        for (int i = 0; i < COMPARE_BLOCK / 8; i++)
+            difference |= kept[i] ^ sent[i];
+        scratch->at += COMPARE_BLOCK;
+    } else {
+        difference = piece->bytes[masked(at, WEIR_PIECE_SIZE - 1)] ^ *window_at(scratch, at);
+        scratch->at++;
+    }
+
+    if (!piece_is_kept(scratch))
+        scratch->client.stream.error = REASON_HELLO_FORGOTTEN;
+    else if (difference)
+        scratch->client.stream.error = REASON_HELLO_CHANGED;
+    return scratch->client.stream.error != REASON_NONE;
+}
+
+/* Skips what it can, then reads one byte, or a whole record header. */
+GLOBAL int walk_client_step(__u32 slot)
+{
+    struct scratch *scratch = scratch_at(slot);
+
+    if (!scratch)
+        return 1;
+
+    struct hello_stream *stream = &scratch->client.stream;
+
+    if (scratch->at < scratch->judged)
+        return 1;
+    scratch->at += hello_skip(stream, scratch->end - scratch->at);
+    FORGET();
+    if (scratch->at >= scratch->end || stream->error)
+        return 1;
+    hello_client_byte(&scratch->client, *window_at(scratch, scratch->at++), scratch->retries);
+    FORGET();
+
+    if (stream->header_read == 1 && !stream->error &&
+        scratch->end - scratch->at >= TLS_RECORD_HEADER_SIZE - 1) {
+        const __u8 *rest = window_at(scratch, scratch->at);
+        __u8 major = rest[0], minor = rest[1], high = rest[2], low = rest[3];
+
+        hello_header_byte(stream, major);
+        hello_header_byte(stream, minor);
+        hello_header_byte(stream, high);
+        hello_header_byte(stream, low);
+        hello_client_count(&scratch->client);
+        scratch->at += TLS_RECORD_HEADER_SIZE - 1;
+    }
+    return 0;
+}
+
+GLOBAL int walk_server_step(__u32 slot)
+{
+    struct scratch *scratch = scratch_at(slot);
+
+    if (!scratch)
+        return 1;
+
+    struct hello_stream *stream = &scratch->server.stream;
+
+    scratch->at += hello_skip(stream, scratch->end - scratch->at);
+    FORGET();
+    if (scratch->at < scratch->end && !stream->error)
+        hello_server_byte(&scratch->server, *window_at(scratch, scratch->at++));
+    FORGET();
+    return scratch->at >= scratch->end || stream->error || scratch->server.accepted;
+}
+
+#define DEFINE_REPEAT(name, step, times)                    \
+    GLOBAL int name(__u32 slot)                             \
+    {                                                       \
+        _Pragma("unroll") for (int i = 0; i < (times); i++) \
+        {                                                   \
+            if (step(slot))                                 \
+                return 1;                                   \
+        }                                                   \
+        return 0;                                           \
+    }
+
+/* Enough for a whole window, with both its edges. */
+DEFINE_REPEAT(compare_24, compare_step, 24)
+DEFINE_REPEAT(compare, compare_24, 24)
+
+/* A usual hello takes about a hundred steps. A walk that runs out goes on with the next copy. */
+DEFINE_REPEAT(walk_client_32, walk_client_step, 32)
+DEFINE_REPEAT(walk_client_1024, walk_client_32, 32)
+
+/* A server's answer takes a few dozen steps, since nearly all of it is skipped. */
+DEFINE_REPEAT(walk_server_16, walk_server_step, 16)
+DEFINE_REPEAT(walk_server, walk_server_16, 16)
+
+/* Before new bytes are loaded into a piece that has earlier ones, puts those in the window. */
+GLOBAL int window_recall(__u32 slot)
+{
+    struct scratch *scratch = scratch_at(slot);
+
+    if (!scratch)
+        return 0;
+
+    struct weir_piece *piece = piece_at(scratch, scratch->base);
+
+    if (piece) {
+        __u64 *to = (__u64 *)scratch->window;
+        const __u64 *from = (const __u64 *)piece->bytes;
+
+#pragma unroll
+        for (unsigned i = 0; i < WEIR_PIECE_SIZE / 8; i++)
+            to[i] = ((const volatile __u64 *)from)[i];
+        if (piece_is_kept(scratch))
+            return 0;
+    }
+    scratch->forgotten = scratch->at;
+    return 0;
+}
+
+/* Stores each piece of the window that has new bytes. One that is not stored reads as forgotten. */
+GLOBAL int window_keep(__u32 slot)
+{
+    struct scratch *scratch = scratch_at(slot);
+
+    if (!scratch)
+        return 0;
+
+#pragma unroll
+    for (__u32 offset = 0; offset < WINDOW_SIZE; offset += WEIR_PIECE_SIZE) {
+        __u32 start = scratch->base + offset;
+
+        if (start >= scratch->at)
+            break;
+        if (start + WEIR_PIECE_SIZE <= scratch->judged)
+            continue;
+        scratch->piece.index = start / WEIR_PIECE_SIZE;
+        if (bpf_map_update_elem(&weir_hellos, &scratch->piece, scratch->window + offset, BPF_ANY))
+            scratch->forgotten = scratch->at;
+    }
+    return 0;
+}
