@@ -23,6 +23,9 @@ struct supervisor_options {
     struct paths paths;
     struct policy_sources sources; /* read again at each reload */
     struct record_sink sink;
+    /* If not NULL, makes the sink instead, as a step of start-up whose failure closes the lock. */
+    int (*open_sink)(void *context, struct record_sink *sink);
+    void *sink_context;
     bool proxy_only;
     bool audit;
     bool machine; /* SHAPE_SELF may lock a whole machine */
@@ -31,6 +34,8 @@ struct supervisor_options {
     int network_namespace; /* with loopback up */
     int workload_cgroup;   /* a directory in cgroup2 */
     int worker_cgroup;     /* another one, empty */
+
+    const char *resolv_conf; /* in place of /etc/resolv.conf, or NULL */
 
     const uint16_t *host_ports; /* the caller's 127.0.0.1:PORT, relayed to the sandbox's */
     size_t host_port_count;
@@ -48,6 +53,9 @@ struct supervisor;
  * Runs start-up to the sentinel. Policy diagnostics go to standard error. After a failure, whatever
  * was attached denies everything, and the reason is in the failure file. `options` must outlive the
  * supervisor.
+ *
+ * SHAPE_SELF may yield a supervisor even after a failure: it then holds the only handles on the
+ * closed lock, and running it lets a later start take over.
  */
 int supervisor_start(const struct supervisor_options *options, struct event_base *events,
                      struct supervisor **supervisor);
@@ -59,6 +67,9 @@ int supervisor_start(const struct supervisor_options *options, struct event_base
  */
 void supervisor_free(struct supervisor *supervisor);
 DEFINE_CLEANUP(struct supervisor *, supervisor_free)
+
+/* One line for people: the number of rules, the route and any audit mode. */
+void supervisor_summarize(const struct supervisor *supervisor, char *text, size_t size);
 
 /*
  * The proxy variables for a workload, as "NAME=VALUE" strings ending with NULL. They belong to the

@@ -1,0 +1,13 @@
+/* The capabilities that start-up depends on. */
+#pragma once
+
+#include <stdbool.h>
+#include <sys/capability.h>
+
+bool capability_held(cap_value_t capability);
+
+/* -EPERM, with a message that names the capability, what it is for and the flag that grants it. */
+int capability_require(cap_value_t capability, const char *purpose);
+
+/* Gives up every capability. Safe between fork and exec. Returns 0, or -1 with errno. */
+int capability_drop_all(void);

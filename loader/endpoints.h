@@ -1,0 +1,31 @@
+/* weir_endpoints: what all the grants at an address and port allow together. */
+#pragma once
+
+#include "loader/kernel.h"
+
+/* What one grant contributes at one port. */
+struct share {
+    uint16_t port;
+    enum weir_access workload;
+    enum weir_access proxy;
+    bool private_address;
+};
+
+struct endpoints {
+    int map; /* or -1 */
+    void *tree;
+};
+
+/* Adds a share, or with `is_new` false only extends its life, and writes the endpoint. */
+int endpoints_add(struct endpoints *endpoints, const struct address *address,
+                  const struct share *share, const char *name, uint64_t expires_at, bool is_new);
+
+void endpoints_remove(struct endpoints *endpoints, const struct address *address,
+                      const struct share *share);
+
+/*
+ * Summing up afresh: after endpoints_forget(), shares are added with `map` at -1, and
+ * endpoints_write_all() makes the map equal to the result with no moment of less.
+ */
+void endpoints_forget(struct endpoints *endpoints);
+int endpoints_write_all(struct endpoints *endpoints);

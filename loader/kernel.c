@@ -1,0 +1,266 @@
+#include "loader/kernel.h"
+
+#include <fcntl.h>
+#include <string.h>
+
+#include "common/error.h"
+#include "common/text.h"
+#include "loader/record.h"
+#include "weir.skel.h"
+
+#define CLIENTS_MAX 2048
+#define ENDPOINTS_PER_GRANT 4
+
+/* Each CPU can hold this many free elements of an LRU map back from the others. */
+#define LRU_SHARE_PER_CPU 128
+
+static const char *const with_tc_only[] = {"weir_egress", "weir_ingress", "weir_tc_out",
+                                           "weir_tc_in", NULL};
+static const char *const without_tc_only[] = {"weir_gate_out", "weir_gate_in", NULL};
+static const char *const with_resolver_only[] = {
+    "weir_recvmsg4", "weir_recvmsg6", "weir_peername4", "weir_peername6", "weir_stand_in", NULL};
+
+/* libbpf's first complaint names what failed. WEIR_DEBUG=1 shows the rest, verifier log included.
+ */
+static char complaint[256];
+
+static int on_libbpf_message(enum libbpf_print_level level, const char *format, va_list arguments)
+    __attribute__((format(printf, 2, 0)));
+
+static int on_libbpf_message(enum libbpf_print_level level, const char *format, va_list arguments)
+{
+    if (getenv("WEIR_DEBUG"))
+        return vfprintf(stderr, format, arguments);
+    if (level == LIBBPF_WARN && !*complaint)
+        vsnprintf(complaint, sizeof(complaint), format, arguments);
+    return 0;
+}
+
+__attribute__((constructor)) static void capture_libbpf_messages(void)
+{
+    libbpf_set_print(on_libbpf_message);
+}
+
+static void leave_out(struct bpf_object *object, const char *const *names)
+{
+    for (; *names; names++)
+        bpf_program__set_autoload(bpf_object__find_program_by_name(object, *names), false);
+}
+
+/*
+ * A call with no arguments is always refused. Only the error tells whether the helper is missing
+ * (EINVAL) or its arguments were examined (EACCES).
+ */
+static bool has_helper(enum bpf_func_id helper)
+{
+    const struct bpf_insn call[] = {{.code = BPF_JMP | BPF_CALL, .imm = helper},
+                                    {.code = BPF_JMP | BPF_EXIT}};
+    LIBBPF_OPTS(bpf_prog_load_opts, options, .expected_attach_type = BPF_CGROUP_INET4_CONNECT);
+
+    return bpf_prog_load(BPF_PROG_TYPE_CGROUP_SOCK_ADDR, NULL, "Dual MIT/GPL", call,
+                         ARRAY_SIZE(call), &options) == -EACCES;
+}
+
+/*
+ * A constant could not switch the call off: without CAP_PERFMON the verifier also checks the
+ * branches that are never taken.
+ */
+static void remove_calls_if_missing(struct bpf_object *object, enum bpf_func_id helper)
+{
+    struct bpf_program *program;
+
+    if (has_helper(helper))
+        return;
+    bpf_object__for_each_program(program, object) {
+        struct bpf_insn *code = (struct bpf_insn *)bpf_program__insns(program);
+
+        for (size_t i = 0; i < bpf_program__insn_cnt(program); i++) {
+            if (code[i].code == (BPF_JMP | BPF_CALL) && !code[i].src_reg &&
+                code[i].imm == (int)helper)
+                code[i] = (struct bpf_insn){.code = BPF_ALU64 | BPF_MOV | BPF_K, .imm = -ENOSYS};
+        }
+    }
+}
+
+static struct bpf_map *map_named(const struct kernel *kernel, const char *name)
+{
+    return bpf_object__find_map_by_name(kernel->object, name);
+}
+
+static void size_maps(const struct kernel *kernel, const struct kernel_options *options)
+{
+    uint32_t held_by_cpus = LRU_SHARE_PER_CPU * MAX(libbpf_num_possible_cpus(), 1);
+
+    bpf_map__set_autocreate(map_named(kernel, "weir_rules"), false);
+    bpf_map__set_max_entries(map_named(kernel, "weir_grants"), options->grants_max);
+    bpf_map__set_max_entries(map_named(kernel, "weir_endpoints"),
+                             ENDPOINTS_PER_GRANT * options->grants_max);
+    bpf_map__set_max_entries(map_named(kernel, "weir_clients"), CLIENTS_MAX + held_by_cpus);
+    bpf_map__set_max_entries(map_named(kernel, "weir_hellos"),
+                             options->handshakes_max + held_by_cpus);
+}
+
+static bool fits(const struct bpf_map *map, const struct handle *earlier)
+{
+    struct bpf_map_info info = {0};
+    uint32_t size = sizeof(info);
+
+    /* libbpf gives a map of maps its value size when it makes it. */
+    return earlier && bpf_obj_get_info_by_fd(earlier->fd, &info, &size) == 0 &&
+           info.type == bpf_map__type(map) && info.key_size == bpf_map__key_size(map) &&
+           (info.value_size == bpf_map__value_size(map) ||
+            info.type == BPF_MAP_TYPE_ARRAY_OF_MAPS) &&
+           info.max_entries == bpf_map__max_entries(map);
+}
+
+/* All or none: the maps make sense only together. */
+static int reuse_maps(struct kernel *kernel, const struct handles *earlier)
+{
+    const struct handle *config = handles_find_name(earlier, HANDLE_MAP, "weir_config");
+    struct weir_config found;
+    struct bpf_map *map;
+
+    bpf_object__for_each_map(map, kernel->object) {
+        if (bpf_map__autocreate(map) &&
+            !fits(map, handles_find_name(earlier, HANDLE_MAP, bpf_map__name(map))))
+            return 0;
+    }
+    if (bpf_map_lookup_elem(config->fd, &(uint32_t){0}, &found) < 0 || found.layout != WEIR_LAYOUT)
+        return 0;
+
+    bpf_object__for_each_map(map, kernel->object) {
+        const struct handle *handle = handles_find_name(earlier, HANDLE_MAP, bpf_map__name(map));
+
+        if (bpf_map__autocreate(map) && bpf_map__reuse_fd(map, handle->fd) < 0)
+            return fail_errno("cannot go on with the map %s", handle->name);
+    }
+    kernel->config = found;
+    return 0;
+}
+
+static int label_counters(const struct kernel *kernel)
+{
+    for (uint32_t reason = 0; reason < REASON_COUNT; reason++) {
+        struct weir_counter counter = {0};
+
+        text_copy(counter.reason, sizeof(counter.reason), reason_code(reason));
+        if (bpf_map_update_elem(kernel->maps.counters, &reason, &counter, BPF_ANY) < 0)
+            return fail_errno("cannot write weir_counters");
+    }
+    return 0;
+}
+
+int kernel_load(const struct kernel_options *options, struct kernel **loaded)
+{
+    AUTO(kernel_free) struct kernel *kernel = calloc(1, sizeof(*kernel));
+    LIBBPF_OPTS(bpf_object_open_opts, open_options, .object_name = "weir");
+    size_t size;
+    const void *image = weir_bpf__elf_bytes(&size);
+    int r;
+
+    if (!kernel)
+        return fail_memory();
+    kernel->rules = -1;
+    if (!(kernel->object = bpf_object__open_mem(image, size, &open_options)))
+        return fail_errno("cannot open the embedded BPF object");
+
+    leave_out(kernel->object, options->has_tc ? without_tc_only : with_tc_only);
+    if (!options->has_resolver)
+        leave_out(kernel->object, with_resolver_only);
+    remove_calls_if_missing(kernel->object, BPF_FUNC_get_current_comm);
+    remove_calls_if_missing(kernel->object, BPF_FUNC_get_ns_current_pid_tgid);
+    size_maps(kernel, options);
+    if (options->earlier && (r = reuse_maps(kernel, options->earlier)) < 0)
+        return r;
+
+    *complaint = '\0';
+    if ((r = bpf_object__load(kernel->object)) < 0)
+        return fail(r == -EINVAL ? EOPNOTSUPP : -r,
+                    "the kernel refused weir's programs (%s); weir needs Linux 6.1 or later with "
+                    "CONFIG_CGROUP_BPF, and a seccomp profile that lets bpf() through",
+                    *complaint ? text_trim(complaint) : strerror(-r));
+
+#define X(name) kernel->maps.name = bpf_map__fd(map_named(kernel, "weir_" #name));
+    KERNEL_MAPS(X)
+#undef X
+
+    if (kernel->config.layout != WEIR_LAYOUT) {
+        kernel->config.layout = WEIR_LAYOUT;
+        if ((r = label_counters(kernel)) < 0 || (r = kernel_write_config(kernel)) < 0)
+            return r;
+    }
+    *loaded = TAKE(kernel);
+    return 0;
+}
+
+void kernel_free(struct kernel *kernel)
+{
+    if (!kernel)
+        return;
+    close_and_clear(&kernel->rules);
+    bpf_object__close(kernel->object);
+    free(kernel);
+}
+
+int kernel_program(const struct kernel *kernel, const char *name)
+{
+    return bpf_program__fd(bpf_object__find_program_by_name(kernel->object, name));
+}
+
+struct bpf_prog_info kernel_program_info(int fd)
+{
+    struct bpf_prog_info info = {0};
+
+    bpf_obj_get_info_by_fd(fd, &info, &(uint32_t){sizeof(info)});
+    return info;
+}
+
+void kernel_copy_handles(const struct kernel *kernel, struct handles *handles)
+{
+    struct bpf_program *program;
+    struct bpf_map *map;
+
+    KERNEL_FOR_EACH_PROGRAM(program, kernel)
+        handles_add(handles, HANDLE_PROGRAM, fcntl(bpf_program__fd(program), F_DUPFD_CLOEXEC, 0));
+    bpf_object__for_each_map(map, kernel->object) {
+        if (bpf_map__autocreate(map))
+            handles_add(handles, HANDLE_MAP, fcntl(bpf_map__fd(map), F_DUPFD_CLOEXEC, 0));
+    }
+}
+
+int kernel_create_rules(const struct kernel *kernel)
+{
+    const struct bpf_map *model = map_named(kernel, "weir_rules");
+    LIBBPF_OPTS(bpf_map_create_opts, options, .map_flags = bpf_map__map_flags(model),
+                .btf_fd = bpf_object__btf_fd(kernel->object),
+                .btf_key_type_id = bpf_map__btf_key_type_id(model),
+                .btf_value_type_id = bpf_map__btf_value_type_id(model));
+    int fd = bpf_map_create(bpf_map__type(model), bpf_map__name(model), bpf_map__key_size(model),
+                            bpf_map__value_size(model), bpf_map__max_entries(model), &options);
+
+    return fd < 0 ? fail_errno("cannot make the map weir_rules") : fd;
+}
+
+int kernel_write_config(struct kernel *kernel)
+{
+    if (bpf_map_update_elem(kernel->maps.config, &(uint32_t){0}, &kernel->config, BPF_ANY) < 0)
+        return fail_errno("cannot write weir_config");
+    return 0;
+}
+
+int kernel_commit(struct kernel *kernel)
+{
+    /* The write is not atomic, so the switches go first: the new generation must see them. */
+    int r = kernel_write_config(kernel);
+
+    if (r < 0)
+        return r;
+    kernel->config.generation = ++kernel->config.last_generation;
+    return kernel_write_config(kernel);
+}
+
+void kernel_close(struct kernel *kernel)
+{
+    kernel->config.generation = 0;
+    bpf_map_update_elem(kernel->maps.config, &(uint32_t){0}, &kernel->config, BPF_ANY);
+}

@@ -1,0 +1,77 @@
+/* The BPF object: its programs, loaded for this kernel, and its maps. Attaches nothing. */
+#pragma once
+
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+
+#include "bpf/types.h"
+#include "common/cleanup.h"
+#include "loader/handles.h"
+#include "policy/address.h"
+
+/* The maps that the loader uses. Each is named weir_NAME. */
+#define KERNEL_MAPS(X)                                                                     \
+    X(config)                                                                              \
+    X(policy) X(ranges) X(guards) X(grants) X(endpoints) X(inbound) X(devices) X(counters) \
+        X(clients) X(events) X(probe) X(listener)
+
+struct kernel_options {
+    bool has_tc;       /* which set of packet programs */
+    bool has_resolver; /* whether the programs for the resolver and stand-in addresses are needed */
+    uint32_t grants_max;
+    uint32_t handshakes_max;       /* under way at once, roughly */
+    const struct handles *earlier; /* whose maps to go on with if they fit, or NULL */
+};
+
+struct kernel {
+    struct bpf_object *object;
+    struct {
+#define X(name) int name;
+        KERNEL_MAPS(X)
+#undef X
+    } maps;
+    int rules;                 /* the trie in force, or -1 */
+    struct weir_config config; /* as the map has it, once written */
+};
+
+int kernel_load(const struct kernel_options *options, struct kernel **kernel);
+void kernel_free(struct kernel *kernel);
+DEFINE_CLEANUP(struct kernel *, kernel_free)
+
+/* Visits the programs that are loaded. */
+#define KERNEL_FOR_EACH_PROGRAM(program, kernel)            \
+    bpf_object__for_each_program(program, (kernel)->object) \
+        if (bpf_program__autoload(program))
+
+/* A program's descriptor, or a negative number if it is not in the loaded set. */
+int kernel_program(const struct kernel *kernel, const char *name);
+
+/* Zeroed if `fd` is no program. */
+struct bpf_prog_info kernel_program_info(int fd);
+
+/* Adds copies of the descriptors of every program and map. */
+void kernel_copy_handles(const struct kernel *kernel, struct handles *handles);
+
+/* Makes an empty weir_rules trie, with its types. */
+int kernel_create_rules(const struct kernel *kernel);
+
+int kernel_write_config(struct kernel *kernel);
+
+/* Raises the generation, so that each flow is judged again. This also opens a closed lock. */
+int kernel_commit(struct kernel *kernel);
+
+/* Makes the programs deny everything until the next commit. */
+void kernel_close(struct kernel *kernel);
+
+static inline struct weir_address kernel_address(const struct address *address)
+{
+    struct weir_address converted;
+
+    __builtin_memcpy(converted.bytes, address->bytes, sizeof(converted.bytes));
+    return converted;
+}
+
+static inline struct address kernel_address_back(const struct weir_address *address)
+{
+    return address_from_bytes(AF_INET6, address->bytes);
+}

@@ -1,0 +1,272 @@
+#include "loader/tables.h"
+
+#include <string.h>
+
+#include "common/error.h"
+
+#define BATCH_SIZE 256
+
+/* The wanted content of a small map. */
+struct table {
+    int map;
+    size_t key_size;
+    size_t row_size;
+    size_t count;
+    size_t capacity;
+    char *rows;
+};
+
+#define AUTO_TABLE __attribute__((cleanup(table_release)))
+#define TABLE(fd, key, value) \
+    {.map = (fd), .key_size = sizeof(key), .row_size = sizeof(key) + sizeof(value)}
+
+static void table_release(struct table *table)
+{
+    free(table->rows);
+}
+
+static int table_add(struct table *table, const void *key, const void *value)
+{
+    if (table->count == table->capacity) {
+        size_t capacity = MAX(2 * table->capacity, 128);
+        char *rows = reallocarray(table->rows, capacity, table->row_size);
+
+        if (!rows)
+            return fail_memory();
+        table->rows = rows;
+        table->capacity = capacity;
+    }
+
+    char *row = table->rows + table->count++ * table->row_size;
+
+    memcpy(row, key, table->key_size);
+    memcpy(row + table->key_size, value, table->row_size - table->key_size);
+    return 0;
+}
+
+static int compare_keys(const void *a, const void *b, void *table)
+{
+    return memcmp(a, b, ((const struct table *)table)->key_size);
+}
+
+static bool table_has(const struct table *table, const void *key)
+{
+    for (size_t low = 0, high = table->count; low < high;) {
+        size_t middle = (low + high) / 2;
+        int order = memcmp(key, table->rows + middle * table->row_size, table->key_size);
+
+        if (order == 0)
+            return true;
+        if (order < 0)
+            high = middle;
+        else
+            low = middle + 1;
+    }
+    return false;
+}
+
+/*
+ * Writes the rows in the order in which they were added, then removes the map's other keys, so a
+ * key that stays is never missing.
+ */
+static int table_write(struct table *table, const char *name)
+{
+    AUTO_TABLE struct table stale = {.key_size = table->key_size, .row_size = table->key_size};
+    char key[sizeof(struct weir_range_key)];
+    int r;
+
+    for (size_t i = 0; i < table->count; i++) {
+        const char *row = table->rows + i * table->row_size;
+
+        if (bpf_map_update_elem(table->map, row, row + table->key_size, BPF_ANY) < 0)
+            return fail_errno("cannot write %s", name);
+    }
+    if (table->count)
+        qsort_r(table->rows, table->count, table->row_size, compare_keys, table);
+
+    for (const void *last = NULL; bpf_map_get_next_key(table->map, last, key) == 0; last = key) {
+        if (!table_has(table, key) && (r = table_add(&stale, key, "")) < 0)
+            return r;
+    }
+
+    /* A trie lists its keys in order, so backwards its denials, which have port zero, go last. */
+    while (stale.count--) {
+        if (bpf_map_delete_elem(table->map, stale.rows + stale.count * stale.row_size) < 0)
+            return fail_errno("cannot remove an entry of %s", name);
+    }
+    return 0;
+}
+
+struct weir_rule_key tables_rule_key(const char *name, uint16_t port)
+{
+    size_t length = strlen(name);
+    struct weir_rule_key key = {.prefix_bits = WEIR_RULE_PORT_BITS + 8 * (length + 1),
+                                .port = port};
+
+    for (size_t i = 0; i < length; i++)
+        key.reversed_name[i] = name[length - 1 - i];
+    return key;
+}
+
+static struct weir_rule rule_of(const struct policy_entry *entry)
+{
+    return (struct weir_rule){
+        .denied = entry->denied,
+        .private_address = (entry->flags & POLICY_PRIVATE) != 0,
+        .ech = (entry->flags & POLICY_ECH) != 0,
+        .tcp = (entry->flags & POLICY_TCP) != 0,
+    };
+}
+
+static int add_range(struct table *table, const struct address_range *range, uint16_t port,
+                     struct weir_rule rule)
+{
+    struct weir_range_key key = {.prefix_bits = WEIR_RANGE_PORT_BITS + range->length,
+                                 .port = port,
+                                 .address = kernel_address(&range->base)};
+
+    return table_add(table, &key, &rule);
+}
+
+struct compilation {
+    int trie;
+    uint32_t count;
+    struct weir_rule_key keys[BATCH_SIZE];
+    struct weir_rule values[BATCH_SIZE];
+    struct table ranges;  /* denials, which are written first */
+    struct table allowed; /* the ranges that follow them */
+};
+
+static int flush_names(struct compilation *compilation)
+{
+    if (compilation->count &&
+        bpf_map_update_batch(compilation->trie, compilation->keys, compilation->values,
+                             &compilation->count, NULL) < 0)
+        return fail_errno("cannot write weir_rules");
+    compilation->count = 0;
+    return 0;
+}
+
+static int compile_entry(void *context, const struct policy_entry *entry)
+{
+    struct compilation *compilation = context;
+
+    if (entry->scope == POLICY_SCOPE_RANGE)
+        return add_range(entry->denied ? &compilation->ranges : &compilation->allowed,
+                         &entry->range, entry->port, rule_of(entry));
+
+    struct weir_rule_key *key = &compilation->keys[compilation->count];
+
+    *key = tables_rule_key(entry->name, entry->port);
+    if (entry->scope == POLICY_SCOPE_BELOW && *entry->name)
+        key->reversed_name[strlen(entry->name)] = '.';
+    else if (entry->scope == POLICY_SCOPE_BELOW)
+        key->prefix_bits = WEIR_RULE_PORT_BITS;
+    compilation->values[compilation->count++] = rule_of(entry);
+    return compilation->count == BATCH_SIZE ? flush_names(compilation) : 0;
+}
+
+static void compilation_free(struct compilation *compilation)
+{
+    close_and_clear(&compilation->trie);
+    table_release(&compilation->ranges);
+    table_release(&compilation->allowed);
+    free(compilation);
+}
+DEFINE_CLEANUP(struct compilation *, compilation_free)
+
+int tables_write_policy(struct kernel *kernel, const struct policy *policy,
+                        const struct passage *passages, size_t passage_count)
+{
+    AUTO(compilation_free) struct compilation *compilation = calloc(1, sizeof(*compilation));
+    int r;
+
+    if (!compilation)
+        return fail_memory();
+    compilation->ranges = compilation->allowed =
+        (struct table)TABLE(kernel->maps.ranges, struct weir_range_key, struct weir_rule);
+    if ((r = compilation->trie = kernel_create_rules(kernel)) < 0 ||
+        (r = policy_for_each_entry(policy, compile_entry, compilation)) < 0 ||
+        (r = flush_names(compilation)) < 0)
+        return r;
+
+    for (size_t i = 0; i < compilation->allowed.count; i++) {
+        const char *row = compilation->allowed.rows + i * compilation->allowed.row_size;
+
+        if ((r = table_add(&compilation->ranges, row, row + sizeof(struct weir_range_key))) < 0)
+            return r;
+    }
+    for (size_t i = 0; i < passage_count; i++) {
+        const struct passage *passage = &passages[i];
+
+        if (policy_match_address(policy, &passage->address, passage->port).outcome !=
+                POLICY_ALLOWED &&
+            (r = add_range(&compilation->ranges, &(struct address_range){passage->address, 128},
+                           passage->port, (struct weir_rule){.tcp = true, .proxy_only = true})) < 0)
+            return r;
+    }
+
+    if (bpf_map_update_elem(kernel->maps.policy, &(uint32_t){0}, &compilation->trie, BPF_ANY) < 0)
+        return fail_errno("cannot write weir_policy");
+    close_and_clear(&kernel->rules);
+    kernel->rules = TAKE_FD(compilation->trie);
+    return table_write(&compilation->ranges, "weir_ranges");
+}
+
+static int add_guard(struct table *table, const struct address_range *range,
+                     struct weir_guard guard)
+{
+    struct weir_guard_key key = {.prefix_bits = range->length,
+                                 .address = kernel_address(&range->base)};
+
+    return table_add(table, &key, &guard);
+}
+
+static struct weir_guard guard_of_class(enum address_class class)
+{
+    return (struct weir_guard){.is_private = class == ADDRESS_PRIVATE,
+                               .is_metadata = class == ADDRESS_METADATA};
+}
+
+static int add_guarded_range(void *table, const struct address_range *range,
+                             enum address_class class)
+{
+    return add_guard(table, range, guard_of_class(class));
+}
+
+/* The longest prefix is all that the kernel sees, so a single address repeats its class. */
+static int add_host(struct table *table, const struct address *address,
+                    const struct resolver_list *resolvers, const struct own_addresses *own)
+{
+    struct weir_guard guard = guard_of_class(address_classify(address));
+
+    guard.is_own = own_addresses_hold(own, address);
+    guard.is_private |= guard.is_own;
+    for (size_t i = 0; i < resolvers->count; i++)
+        guard.is_resolver |= address_equal(address, &resolvers->addresses[i]);
+    return add_guard(table, &(struct address_range){*address, 128}, guard);
+}
+
+int tables_write_guards(const struct kernel *kernel, const struct resolver_list *resolvers,
+                        const struct own_addresses *own)
+{
+    AUTO_TABLE struct table table =
+        TABLE(kernel->maps.guards, struct weir_guard_key, struct weir_guard);
+    int r = address_for_each_guarded(add_guarded_range, &table);
+
+    for (size_t i = 0; r >= 0 && i < resolvers->count; i++)
+        r = add_host(&table, &resolvers->addresses[i], resolvers, own);
+    for (size_t i = 0; r >= 0 && i < own->count; i++)
+        r = add_host(&table, &own->list[i], resolvers, own);
+    return r < 0 ? r : table_write(&table, "weir_guards");
+}
+
+int tables_write_inbound(const struct kernel *kernel, const struct port_list *inbound)
+{
+    AUTO_TABLE struct table table = TABLE(kernel->maps.inbound, uint16_t, uint8_t);
+    int r = 0;
+
+    for (size_t i = 0; r >= 0 && i < inbound->count; i++)
+        r = table_add(&table, &inbound->ports[i], &(uint8_t){1});
+    return r < 0 ? r : table_write(&table, "weir_inbound");
+}

@@ -1,0 +1,29 @@
+/* Compiles the policy, the guarded addresses and the inbound ports into their maps. */
+#pragma once
+
+#include "loader/kernel.h"
+#include "loader/own.h"
+#include "loader/settings.h"
+#include "policy/policy.h"
+
+/* A connection that the proxy alone may make, with no grant and no hello check. */
+struct passage {
+    struct address address;
+    uint16_t port;
+};
+
+/*
+ * Builds a new trie of names and swaps it in whole, then brings the address rules up to date. What
+ * both policies allow is allowed throughout. Open flows notice at kernel_commit().
+ */
+int tables_write_policy(struct kernel *kernel, const struct policy *policy,
+                        const struct passage *passages, size_t passage_count);
+
+/* Writes the metadata and private ranges, the upstream resolvers and the caller's own addresses. */
+int tables_write_guards(const struct kernel *kernel, const struct resolver_list *resolvers,
+                        const struct own_addresses *own);
+
+int tables_write_inbound(const struct kernel *kernel, const struct port_list *inbound);
+
+/* The key under which the kernel looks up `name`. */
+struct weir_rule_key tables_rule_key(const char *name, uint16_t port);

@@ -1,0 +1,16 @@
+#include "user/cli/remote.h"
+
+static int cut(const struct arguments *arguments)
+{
+    return remote_command(arguments, "cut", "The network is cut; `weir resume` restores it");
+}
+
+const struct command command_cut = {
+    .name = "cut",
+    .group = GROUP_CHANGE,
+    .summary = "Stop all of a sandbox's traffic at once",
+    .description = "Open connections are reset, inbound ones too. `weir resume` restores access.",
+    .example = "weir cut",
+    .options = (const struct command_option[]){OPTION_SANDBOX, {0}},
+    .run = cut,
+};
