@@ -51,12 +51,12 @@ int paths_for(const char *name, struct paths *paths)
 static bool is_running(const struct paths *paths)
 {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
-    AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 
     text_copy(address.sun_path, sizeof(address.sun_path), paths->control);
-    /* A full backlog and a listener of another type both show that the socket has an owner. */
-    return fd >= 0 && (connect(fd, (struct sockaddr *)&address, sizeof(address)) == 0 ||
-                       errno == EAGAIN || errno == EPROTOTYPE);
+    /* A full backlog also shows that somebody listens. */
+    return fd >= 0 &&
+           (connect(fd, (struct sockaddr *)&address, sizeof(address)) == 0 || errno == EAGAIN);
 }
 
 int paths_for_each_running(int (*visit)(void *context, const struct paths *paths), void *context)

@@ -6,26 +6,16 @@
 #include "loader/control.h"
 #include "loader/record.h"
 
-int log_status_fetch(const struct paths *paths, json_t **status)
-{
-    AUTO(json_decref) json_t *request = json_pack("{ss}", "command", "status");
-    AUTO(json_decref) json_t *reply = NULL;
-    int r = request ? control_call(paths, request, &reply) : fail_memory();
-
-    if (r == 0)
-        *status = TAKE(reply);
-    return r;
-}
-
 static int append_status(void *statuses, const struct paths *paths)
 {
     json_t *status = NULL;
-    int r = log_status_fetch(paths, &status);
+    int r = control_command(paths, "status", &status);
 
     if (r == -ECONNREFUSED)
         return 0; /* it has just ended */
     if (r < 0) {
         notice("%s: %s", paths->name, error_message());
+        json_decref(status);
         status = json_pack("{ss so}", "sandbox", paths->name, "error", json_text(error_message()));
     }
     return json_array_append_new(statuses, status) < 0 ? fail_memory() : 0;

@@ -2,10 +2,6 @@
 #pragma once
 
 #include "common/json.h"
-#include "loader/paths.h"
-
-/* -ECONNREFUSED means that no supervisor runs. */
-int log_status_fetch(const struct paths *paths, json_t **status);
 
 /* An array with each running sandbox. One that does not answer has only "sandbox" and "error". */
 int log_status_fetch_all(json_t **statuses);

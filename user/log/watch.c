@@ -94,7 +94,7 @@ static void refresh_headline(struct view *view)
 
     if (clock_now_ns() < view->headline_expires_at)
         return;
-    if (log_status_fetch(view->paths, &status) < 0)
+    if (control_command(view->paths, "status", &status) < 0)
         text_copy(view->headline, sizeof(view->headline), error_message());
     else
         text_format(

@@ -1,0 +1,163 @@
+#include <inttypes.h>
+#include <string.h>
+
+#include "common/error.h"
+#include "loader/control.h"
+#include "user/cli/command.h"
+#include "user/log/reader.h"
+#include "user/log/remedy.h"
+
+#define CASES_MAX 5
+
+/* One target's refusals for one reason. */
+struct refusal {
+    char target[LOG_TARGET_SIZE];
+    struct log_entry entry; /* the latest, with the whole count */
+    char decided_by[512];
+    char rule[RULE_TEXT_SIZE];
+    bool allowed_since;
+};
+
+struct history {
+    struct refusal refusals[CASES_MAX]; /* the latest first */
+    size_t count;
+};
+
+static void note_allowed(struct history *history, const struct log_entry *entry)
+{
+    for (size_t i = 0; i < history->count; i++) {
+        struct refusal *refusal = &history->refusals[i];
+        const struct record *refused = &refusal->entry.record;
+
+        /* A hello is refused after its connection was allowed, so only the list's verdict ages. */
+        if (refused->reason == REASON_UNLISTED && entry->time_ms > refusal->entry.time_ms &&
+            *refused->host && strcmp(refused->host, entry->record.host) == 0 &&
+            (!refused->port || refused->port == entry->record.port))
+            refusal->allowed_since = true;
+    }
+}
+
+static void note_refusal(struct history *history, const struct log_entry *entry)
+{
+    struct refusal latest = {.entry = *entry};
+    struct refusal *refusals = history->refusals;
+    size_t at = 0;
+
+    log_entry_target(entry, latest.target);
+    if (!log_remedy_rule(entry, latest.rule))
+        *latest.rule = '\0';
+    text_escape(latest.decided_by, sizeof(latest.decided_by), entry->record.rule_file ?: "");
+    latest.entry.record.rule_file = NULL;
+
+    while (at < history->count && (strcmp(refusals[at].target, latest.target) != 0 ||
+                                   refusals[at].entry.record.reason != entry->record.reason))
+        at++;
+    if (at < history->count)
+        latest.entry.count += refusals[at].entry.count;
+    else if (history->count < CASES_MAX)
+        history->count++;
+    memmove(refusals + 1, refusals, MIN(at, CASES_MAX - 1) * sizeof(*refusals));
+    refusals[0] = latest;
+}
+
+static int read_history(const char *path, const struct log_filter *filter, struct history *history)
+{
+    AUTO(log_reader_free) struct log_reader *reader = NULL;
+    struct log_entry entry;
+    int r = log_reader_open(path, &reader);
+
+    while (r >= 0 && (r = log_reader_next(reader, &entry, NULL)) > 0) {
+        if (entry.record.verdict == VERDICT_ALLOWED)
+            note_allowed(history, &entry);
+        else if (log_filter_passes(filter, &entry))
+            note_refusal(history, &entry);
+    }
+    return r;
+}
+
+static void explain(const struct refusal *refusal, const char *sandbox)
+{
+    const struct log_entry *entry = &refusal->entry;
+    const struct record *record = &entry->record;
+    char time[32];
+
+    printf("%s %s at %s", refusal->target,
+           record->verdict == VERDICT_REFUSED ? "was refused" : "would have been refused",
+           log_time_format(time, sizeof(time), "%Y-%m-%d %H:%M:%S", entry->time_ms));
+    if (*record->process)
+        printf(" for %s", ESCAPED(record->process));
+    if (entry->count > 1)
+        printf(" (%" PRIu64 " times)", entry->count);
+    printf("\n  Why:  %s (%s)\n", reason_advice(record->reason), reason_code(record->reason));
+    if (*refusal->decided_by)
+        printf("  Rule: %s\n", refusal->decided_by);
+
+    if (refusal->allowed_since)
+        printf("  It has been allowed since.\n");
+    else if (*refusal->rule)
+        printf("  Fix:  as root, weir allow%s%s '%s'\n", sandbox ? " --sandbox " : "",
+               sandbox ?: "", refusal->rule);
+    else if (record->reason == REASON_DENIED)
+        printf("  Fix:  remove that denial; it wins over every rule that allows\n");
+}
+
+/* What overrides the reasons in the log. */
+static void explain_state(const struct paths *paths)
+{
+    AUTO(json_decref) json_t *status = NULL;
+    int r = control_command(paths, "status", &status);
+
+    if (r == -ECONNREFUSED)
+        printf("weir is not running, so nothing is resolved, relayed or logged now.\n\n");
+    else if (r < 0)
+        notice("%s", error_message());
+    else if (json_is_true(json_object_get(status, "cut")))
+        printf("Everything is refused now: %s.\n\n", reason_advice(REASON_CUT));
+}
+
+static int explain_refusals(const struct arguments *arguments)
+{
+    const char *host = arguments->operands[0];
+    const char *file = option_value(arguments, "file");
+    struct log_filter filter = {0};
+    struct history history = {0};
+    struct paths paths = {.name = PATHS_DEFAULT_SANDBOX};
+    int r;
+
+    if (arguments->operand_count > 1)
+        return command_misused(arguments, "give one host at most");
+    if ((host && (r = log_filter_set_host(&filter, host)) < 0) ||
+        (!file && (r = paths_choose(option_value(arguments, "sandbox"), &paths)) < 0) ||
+        (r = read_history(file ?: paths.log, &filter, &history)) < 0)
+        return command_failed(r);
+
+    if (!file)
+        explain_state(&paths);
+    for (size_t i = 0; i < history.count; i++) {
+        fputs(i ? "\n" : "", stdout);
+        explain(&history.refusals[i],
+                strcmp(paths.name, PATHS_DEFAULT_SANDBOX) ? paths.name : NULL);
+    }
+    if (history.count)
+        return STATUS_SUCCESS;
+    printf("The log has no refusal%s%s.\n", host ? " of " : "", host ?: "");
+    return STATUS_NEGATIVE;
+}
+
+const struct command command_why = {
+    .name = "why",
+    .group = GROUP_OBSERVE,
+    .summary = "Explain the latest refusals, with the fix for each",
+    .operands = "[HOST]",
+    .description = "Needs no privilege in the sandbox that `weir start` made, so the workload can\n"
+                   "ask too. Exits 1 if the log has no such refusal.",
+    .example = "weir why\n"
+               "weir why files.example",
+    .options =
+        (const struct command_option[]){
+            OPTION_SANDBOX,
+            {"file", "PATH", "read this file in place of a sandbox's log", 0},
+            {0},
+        },
+    .run = explain_refusals,
+};
