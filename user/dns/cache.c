@@ -202,7 +202,8 @@ static bool is_lasting(const struct channel_granted *granted)
     for (size_t i = 0; i < granted->count; i++) {
         enum reason reason = granted->addresses[i].reason;
 
-        if (reason != REASON_NONE && reason != REASON_PRIVATE && reason != REASON_METADATA)
+        if (reason != REASON_NONE && reason != REASON_PRIVATE && reason != REASON_METADATA &&
+            reason != REASON_DENIED)
             return false;
     }
     return true;
