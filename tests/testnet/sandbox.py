@@ -27,6 +27,10 @@ FAILURE = "/run/egress-firewall-failed"
 LOG = "/var/log/weir/egress.jsonl"
 
 
+def _last_lines(file: Path) -> str:
+    return "\n".join(file.read_text(errors="replace").splitlines()[-8:])
+
+
 class Sandbox(Container):
     def weir(self, *arguments: Argument, user: User = LOCKER, **options: Any) -> Result:
         return self.run("weir", *arguments, user=user, **options)
@@ -73,7 +77,7 @@ class Sandbox(Container):
         """Titles and the ends of the files that help to explain a failed test."""
         files = [] if self.closed else [self.path(FAILURE), *self.path(LOG).parent.glob("*")]
         return [
-            (f"{file.name} behind {self.interface}", file.read_text(errors="replace")[-3000:])
+            (f"{file.name} behind {self.interface}", _last_lines(file))
             for file in files
             if file.is_file()
         ]
