@@ -99,6 +99,24 @@ def test_ps_and_metrics_agree_with_the_sandbox(box):
     assert int(row.split()[4]) == status["supervisor_pid"] == box.supervisor_pid()
 
 
+def test_each_rule_of_the_summary_allows_what_was_refused(sandbox):
+    sandbox.start(policy=["allowed.example", "mirror.corp.example"])
+    urls = [
+        "https://unlisted.example/",
+        "https://allowed.example:8443/",
+        "http://allowed.example/",
+        "https://mirror.corp.example/",
+        f"http://{HOSTS['other.example'].v4}/",
+    ]
+    assert not sandbox.run("curl", "-s", *urls, check=False).stdout
+    wait_for(lambda: len(summary(sandbox)) == len(urls))
+    assert not sandbox.requests()
+
+    for row in summary(sandbox):
+        sandbox.weir("allow", row["allow"])
+    assert sandbox.run("curl", "-sS", *urls).stdout.count("hello from") == len(urls)
+
+
 def test_a_full_disk_loses_lines_and_nothing_else(sandbox):
     sandbox.run("mkdir", "/var/log/weir", user=ROOT)
     sandbox.run("mount", "-t", "tmpfs", "-o", "size=64k", "small", "/var/log/weir", user=ROOT)
