@@ -320,3 +320,8 @@ void supervisor_free(struct supervisor *supervisor)
     close_and_clear(&supervisor->cgroups[1]);
     free(supervisor);
 }
+
+json_t *supervisor_status(struct supervisor *supervisor)
+{
+    return status_collect(supervisor);
+}

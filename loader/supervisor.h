@@ -3,6 +3,7 @@
 
 #include <event2/event.h>
 
+#include "common/json.h"
 #include "loader/paths.h"
 #include "loader/record.h"
 #include "policy/layers.h"
@@ -76,3 +77,6 @@ void supervisor_summarize(const struct supervisor *supervisor, char *text, size_
  * supervisor and last until the policy changes. `status` has them as "environment".
  */
 const char *const *supervisor_environment(const struct supervisor *supervisor);
+
+/* The reply to `status`, for a caller that shares the event loop. The caller owns it. */
+json_t *supervisor_status(struct supervisor *supervisor);
