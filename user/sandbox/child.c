@@ -1,5 +1,6 @@
 #include "user/sandbox/child.h"
 
+#include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/prctl.h>
@@ -7,6 +8,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "common/cleanup.h"
 #include "common/error.h"
 #include "user/cli/command.h"
 
@@ -49,6 +51,15 @@ void child_execute(char *const *argv, char **environment)
 
     notice("%s: %s", argv[0], is_missing ? "command not found" : strerror(errno));
     _exit(is_missing ? STATUS_NOT_FOUND : STATUS_NOT_EXECUTABLE);
+}
+
+int child_give_up_streams(void)
+{
+    AUTO_CLOSE int null = open("/dev/null", O_RDWR | O_CLOEXEC);
+
+    if (null < 0 || dup2(null, STDIN_FILENO) < 0 || dup2(null, STDOUT_FILENO) < 0)
+        return fail_errno("cannot open /dev/null");
+    return 0;
 }
 
 bool child_reap(pid_t child, int flags, int *wait_status)

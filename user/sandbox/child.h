@@ -22,6 +22,9 @@ void child_restore_signals(const struct child_signals *before);
  */
 _Noreturn void child_execute(char *const *argv, char **environment);
 
+/* Puts /dev/null on standard input and output, so that a pipe closes when the command closes it. */
+int child_give_up_streams(void);
+
 /*
  * Collects every child that has ended, orphans included, until `child` has news. Returns whether it
  * has, with its wait status. `flags` are further ones for waitpid().

@@ -1,5 +1,6 @@
 #include "user/sandbox/privileges.h"
 
+#include <fcntl.h>
 #include <grp.h>
 #include <stdbool.h>
 #include <sys/capability.h>
@@ -96,8 +97,9 @@ int privileges_check_streams(void)
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {
         struct stat status;
 
-        if (fstat(fd, &status) < 0)
-            continue;
+        /* A closed one would be taken by the next descriptor, which the command would inherit. */
+        if (fstat(fd, &status) < 0 && (open("/dev/null", O_RDWR) != fd || fstat(fd, &status) < 0))
+            return fail_errno("cannot open /dev/null");
         if (S_ISDIR(status.st_mode) || (S_ISSOCK(status.st_mode) && !is_connected_unix_stream(fd)))
             return fail(EPERM,
                         "standard %s is a %s, which would lead out of the sandbox; "

@@ -20,6 +20,6 @@ int privileges_close_descriptors(const int *kept, size_t count);
 
 /*
  * Fails if a standard stream leads out of any sandbox: a folder, or a socket that could be aimed
- * somewhere else. A connected Unix stream is as good as a pipe.
+ * somewhere else. A connected Unix stream is as good as a pipe. Closed ones become /dev/null.
  */
 int privileges_check_streams(void);

@@ -1,6 +1,5 @@
 #include "user/sandbox/protected.h"
 
-#include <fcntl.h>
 #include <strings.h>
 #include <sys/stat.h>
 
@@ -103,12 +102,13 @@ int protected_add(const char *path, struct protected_paths *paths)
     return protect("/", path, paths, (char[PATH_MAX]){0});
 }
 
-static int type_of(DIR *directory, const struct dirent *entry)
+static int type_of(const char *folder, const struct dirent *entry)
 {
+    char path[PATH_MAX];
     struct stat status;
 
-    if (entry->d_type != DT_UNKNOWN ||
-        fstatat(dirfd(directory), entry->d_name, &status, AT_SYMLINK_NOFOLLOW) < 0)
+    if (entry->d_type != DT_UNKNOWN || pathname_join(path, folder, entry->d_name) < 0 ||
+        lstat(path, &status) < 0)
         return entry->d_type;
     return IFTODT(status.st_mode);
 }
@@ -121,7 +121,7 @@ static int protect_with_links(const char *folder, const char *path, struct prote
     AUTO(closedir) DIR *directory = r < 0 ? NULL : opendir(resolved);
 
     for (const struct dirent *entry; r == 0 && directory && (entry = readdir(directory));) {
-        if (type_of(directory, entry) == DT_LNK)
+        if (type_of(resolved, entry) == DT_LNK)
             r = protect(resolved, entry->d_name, paths, (char[PATH_MAX]){0});
     }
     return r;
@@ -156,9 +156,11 @@ static int follow_pointer(const char *folder, const char *name, const char *pref
 static int add_settings(struct repository *repository, const char *folder, const char *path)
 {
     char joined[PATH_MAX];
-    int r = *folder ? pathname_join(joined, folder, path) : 0;
+    int r;
 
-    if (r < 0 || !*folder)
+    if (!*folder)
+        return 0;
+    if ((r = pathname_join(joined, folder, path)) < 0)
         return r;
     if (repository->settings.count == INCLUDES_MAX)
         return fail(ELOOP, "%s: Git's settings include more than %d files", repository->work_tree,
@@ -268,7 +270,7 @@ static int search_folder(const struct search *search, const char *folder, struct
 
     for (const struct dirent *entry; r == 0 && (entry = readdir(directory));) {
         const char *name = entry->d_name;
-        int type = type_of(directory, entry);
+        int type = type_of(folder, entry);
 
         if (strcmp(name, ".") == 0 || strcmp(name, "..") == 0)
             continue;

@@ -1,0 +1,105 @@
+#include "user/sandbox/broker.h"
+
+#include <signal.h>
+#include <string.h>
+#include <sys/ioctl.h>
+
+#include "user/sandbox/creation.h"
+#include "user/sandbox/landlock.h"
+#include "user/sandbox/line.h"
+
+#define REPORTS_MAX 128
+
+/* From Linux 6.6: caller and listener hand the processor straight to each other. */
+#define NOTIFY_SET_FLAGS _IOW('!', 4, uint64_t)
+#define NOTIFY_SYNC_WAKE_UP 1UL
+
+int broker_prepare(struct broker *broker, const struct sandbox_options *options,
+                   const struct view *view, const char *search_path, int line)
+{
+    const struct landlock_limits limits = {
+        .no_creation = view_has(view, PLACE_WRITABLE),
+        .listed_programs = options->programs.count && !options->observes,
+    };
+    struct syscalls_extras extras = {0};
+    int r;
+
+    *broker = (struct broker){.view = view, .line = line};
+    if ((r = broker->layer = landlock_new_workload_layer(limits)) < 0 ||
+        (r = programs_prepare(&broker->programs, options, view, search_path, broker->layer)) < 0)
+        return r;
+
+    if (limits.no_creation)
+        creation_add_traps(&extras);
+    if (limits.listed_programs || options->observes)
+        programs_add_traps(&broker->programs, &extras);
+    if (!landlock_scopes_signals())
+        extras.traps[extras.trap_count++] = (struct syscalls_match){"kill", 0, UINT32_MAX, 0};
+    broker->has_traps = extras.trap_count > 0;
+    return syscalls_compile(SYSCALLS_SANDBOX, &extras, &broker->filter);
+}
+
+int broker_confine(const struct broker *broker, int *listener)
+{
+    int r;
+
+    *listener = -1;
+    if ((r = landlock_enter(broker->layer)) < 0 ||
+        (r = syscalls_install(&broker->filter, broker->has_traps ? listener : NULL)) < 0)
+        return r;
+    if (*listener >= 0)
+        ioctl(*listener, NOTIFY_SET_FLAGS, NOTIFY_SYNC_WAKE_UP);
+    return 0;
+}
+
+static void report(struct broker *broker, enum line_type type, const char *text)
+{
+    if (broker->reported.count < REPORTS_MAX && !text_list_has(&broker->reported, text) &&
+        text_list_add(&broker->reported, "%s", text) == 0)
+        line_send(broker->line, type, 0, text);
+}
+
+/*
+ * The command is in its caller's process group, for the terminal's sake, and kill(0) would reach
+ * the members outside. That group has no number in here, so a process that left cannot rejoin it.
+ */
+static int signal_group(const struct call *call)
+{
+    if (getpgid(call->thread) > 0)
+        return CALL_PROCEED;
+
+    AUTO(closedir) DIR *processes = opendir("/proc");
+    int answer = processes ? 0 : -errno;
+
+    for (const struct dirent *entry; processes && (entry = readdir(processes));) {
+        uint64_t pid;
+
+        if (text_to_number(entry->d_name, 2, INT_MAX, &pid) && getpgid(pid) == 0 &&
+            kill(pid, call->arguments[1]) < 0 && errno == EINVAL)
+            answer = -EINVAL;
+    }
+    return answer;
+}
+
+void broker_serve(struct broker *broker, int listener)
+{
+    AUTO_TEXT_LIST struct text_list programs = {0};
+    char file[PATH_MAX] = "";
+    struct call call;
+    int answer;
+
+    if (call_receive(listener, &call) < 0)
+        return;
+    if (strcmp(call.name, "kill") == 0)
+        answer = signal_group(&call);
+    else if (programs_serves(&call))
+        answer = programs_serve(&broker->programs, &call, &programs);
+    else
+        answer = creation_serve(broker->view, &call, file);
+
+    for (size_t i = 0; i < programs.count; i++)
+        report(broker, LINE_REFUSED_PROGRAM, programs.items[i]);
+    if (*file)
+        report(broker, LINE_REFUSED_FILE, file);
+    call_answer(&call, answer);
+}

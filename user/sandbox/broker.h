@@ -1,0 +1,24 @@
+/* The workload's confinement, and init's answers to the system calls that it sends there. */
+#pragma once
+
+#include "user/sandbox/programs.h"
+
+struct broker {
+    const struct view *view;
+    int line; /* refusals are reported there */
+    int layer;
+    struct sock_fprog filter;
+    bool has_traps;
+    struct programs programs;
+    struct text_list reported;
+};
+
+/* In init, once it has the sandbox's view and user. It lasts as long as the process. */
+int broker_prepare(struct broker *broker, const struct sandbox_options *options,
+                   const struct view *view, const char *search_path, int line);
+
+/* In the workload's first process. `*listener` becomes the descriptor for init to serve, or -1. */
+int broker_confine(const struct broker *broker, int *listener);
+
+/* In init, when the listener is readable. */
+void broker_serve(struct broker *broker, int listener);

@@ -1,0 +1,173 @@
+#include "user/sandbox/claim.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+
+#include "common/cleanup.h"
+#include "common/file.h"
+#include "loader/place.h"
+#include "user/sandbox/pathname.h"
+
+/* Marks a folder as a claim. It is a link to the cgroup that holds the two, or to nowhere. */
+#define CGROUP_LINK "cgroup"
+#define NO_CGROUP "none"
+
+#define FOLDER_FLAGS (O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)
+
+static bool remove_cgroups(const char *cgroup)
+{
+    AUTO_CLOSE int parent = open(cgroup, FOLDER_FLAGS);
+
+    if (parent < 0)
+        return true;
+    unlinkat(parent, "workload", AT_REMOVEDIR);
+    unlinkat(parent, "worker", AT_REMOVEDIR);
+    return rmdir(cgroup) == 0;
+}
+
+/* The caller has the lock. If a cgroup is still busy, the folder stays for a later sweep. */
+static void remove_claim(const char *path, int folder)
+{
+    char cgroup[PATH_MAX] = "";
+
+    if (readlinkat(folder, CGROUP_LINK, cgroup, sizeof(cgroup) - 1) < 0 ||
+        (cgroup[0] == '/' && !remove_cgroups(cgroup)))
+        return;
+
+    AUTO(closedir) DIR *files = opendir(path);
+
+    for (const struct dirent *entry; files && (entry = readdir(files));)
+        unlinkat(folder, entry->d_name, 0);
+    rmdir(path);
+}
+
+static void sweep(const char *state)
+{
+    AUTO(closedir) DIR *claims = opendir(state);
+
+    for (const struct dirent *entry; claims && (entry = readdir(claims));) {
+        char path[PATH_MAX];
+
+        if (entry->d_name[0] == '.' || pathname_join(path, state, entry->d_name) < 0)
+            continue;
+
+        AUTO_CLOSE int folder = open(path, FOLDER_FLAGS);
+
+        if (folder >= 0 && flock(folder, LOCK_EX | LOCK_NB) == 0)
+            remove_claim(path, folder);
+    }
+}
+
+static int make_cgroup(const char *parent, const char *name)
+{
+    char path[PATH_MAX];
+    int fd = pathname_join(path, parent, name);
+
+    if (fd == 0 && (mkdir(path, 0755) < 0 || (fd = open(path, FOLDER_FLAGS)) < 0))
+        return fail_errno("cannot make the cgroup %s", path);
+    return fd;
+}
+
+/* They go under the caller's own cgroup, so that its limits and its owner still apply. */
+static int make_cgroups(struct claim *claim, const char *cgroup)
+{
+    if (mkdir(cgroup, 0755) < 0)
+        return fail_errno("a sandbox needs a writable cgroup2 mount, or --rootless: cannot make %s",
+                          cgroup);
+    if ((claim->workload_cgroup = make_cgroup(cgroup, "workload")) < 0)
+        return claim->workload_cgroup;
+    claim->worker_cgroup = make_cgroup(cgroup, "worker");
+    return MIN(claim->worker_cgroup, 0);
+}
+
+static int choose_user_paths(struct claim *claim)
+{
+    struct paths *paths = &claim->paths;
+    const char *runtime = getenv("XDG_RUNTIME_DIR");
+    struct stat status;
+
+    if (!runtime || runtime[0] != '/' || access(runtime, W_OK) < 0 ||
+        !text_format(claim->state, sizeof(claim->state) / 2, "%s/weir", runtime))
+        text_format(claim->state, sizeof(claim->state), "/tmp/weir-%u", geteuid());
+    if ((mkdir(claim->state, 0700) < 0 && errno != EEXIST) || lstat(claim->state, &status) < 0)
+        return fail_errno("cannot make %s", claim->state);
+    if (!S_ISDIR(status.st_mode) || status.st_uid != geteuid() || (status.st_mode & 077))
+        return fail(EPERM, "%s is not a folder of yours alone; remove it", claim->state);
+
+    if (!text_format(paths->directory, sizeof(paths->directory), "%s/%s", claim->state,
+                     paths->name))
+        return fail(EINVAL, "the name \"%s\" is too long for %s", paths->name, claim->state);
+    text_format(paths->control, sizeof(paths->control), "%s/control.sock", paths->directory);
+    text_format(paths->pid, sizeof(paths->pid), "%s/supervisor.pid", paths->directory);
+    text_format(paths->sentinel, sizeof(paths->sentinel), "%s/ready", paths->directory);
+    text_format(paths->failure, sizeof(paths->failure), "%s/failed", paths->directory);
+    text_format(paths->log, sizeof(paths->log), "%s.jsonl", paths->directory);
+    return 0;
+}
+
+/* Only its owner can open the guard, so nobody else can hold up a start. */
+static int make_folder(struct claim *claim, const char *cgroup)
+{
+    const char *path = claim->paths.directory;
+    char guard_path[PATH_MAX];
+
+    text_format(guard_path, sizeof(guard_path), "%s/.lock", claim->state);
+
+    AUTO_CLOSE int guard = open(guard_path, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+
+    if (guard < 0 || flock(guard, LOCK_EX) < 0)
+        return fail_errno("cannot lock %s", guard_path);
+    sweep(claim->state);
+    if (mkdir(path, 0700) < 0)
+        return errno == EEXIST
+                   ? fail(EEXIST, "a sandbox named \"%s\" exists; choose another --name",
+                          claim->paths.name)
+                   : fail_errno("cannot make %s", path);
+    if ((claim->folder = open(path, FOLDER_FLAGS)) < 0 ||
+        flock(claim->folder, LOCK_EX | LOCK_NB) < 0 ||
+        symlinkat(cgroup, claim->folder, CGROUP_LINK) < 0 || fchmod(claim->folder, 0755) < 0)
+        return fail_errno("cannot claim %s", path);
+    return 0;
+}
+
+int claim_take(const char *name, bool rootless, struct claim *claim)
+{
+    uint32_t tag = arc4random();
+    char random_name[PATHS_NAME_MAX];
+    char cgroup_name[2 * PATHS_NAME_MAX];
+    char own[PATH_MAX];
+    char cgroup[PATH_MAX];
+    int r;
+
+    text_format(random_name, sizeof(random_name), "run-%08x", tag);
+    claim->is_named = name != NULL;
+    if (name && strcmp(name, PATHS_DEFAULT_SANDBOX) == 0)
+        return fail(EINVAL, "the name \"%s\" belongs to `weir start`; choose another", name);
+    if ((r = paths_for(name ?: random_name, &claim->paths)) < 0)
+        return r;
+    if (rootless)
+        return choose_user_paths(claim) ?: make_folder(claim, NO_CGROUP);
+
+    text_copy(claim->state, sizeof(claim->state), PATHS_SANDBOXES_DIRECTORY);
+    text_format(cgroup_name, sizeof(cgroup_name), "weir-%s-%08x", name ?: "run", tag);
+    if ((r = place_find_cgroup(0, own)) < 0 || (r = pathname_join(cgroup, own, cgroup_name)) < 0 ||
+        (r = file_make_directories(claim->state, 0755)) < 0 || (r = make_folder(claim, cgroup)) < 0)
+        return r;
+    return make_cgroups(claim, cgroup);
+}
+
+void claim_release(struct claim *claim)
+{
+    struct stat log;
+
+    close_and_clear(&claim->workload_cgroup);
+    close_and_clear(&claim->worker_cgroup);
+    if (claim->folder < 0)
+        return;
+    /* Nobody will look for the empty log of a sandbox that had no name. */
+    if (!claim->is_named && stat(claim->paths.log, &log) == 0 && log.st_size == 0)
+        unlink(claim->paths.log);
+    remove_claim(claim->paths.directory, claim->folder);
+    close_and_clear(&claim->folder);
+}

@@ -1,0 +1,27 @@
+/*
+ * Landlock, in two layers. The outer one holds init and the workload to the writable places: mounts
+ * alone would let through pipes, and files reopened by way of /proc. The inner one takes further
+ * rights from the workload, and puts init's memory and descriptors out of its reach.
+ */
+#pragma once
+
+#include "user/sandbox/view.h"
+
+struct landlock_limits {
+    bool no_creation;     /* files, folders and links are made by init, on request */
+    bool listed_programs; /* only what landlock_allow_program() names can be executed */
+};
+
+/* The outer layer. Needs no_new_privs. */
+int landlock_restrict_writes(const struct view *view);
+
+/* Returns the inner layer, to be applied with landlock_enter(). */
+int landlock_new_workload_layer(struct landlock_limits limits);
+
+/* `fd` is a file, or a folder of programs. */
+int landlock_allow_program(int layer, int fd);
+
+int landlock_enter(int layer);
+
+/* Whether the inner layer keeps signals inside, as it does from Linux 6.12. */
+bool landlock_scopes_signals(void);

@@ -1,0 +1,10 @@
+/* Builds a planned view. */
+#pragma once
+
+#include "user/sandbox/view.h"
+
+/* Rearranges the caller's mount namespace, which must be a new one. Needs its CAP_SYS_ADMIN. */
+int mounts_build(const struct view *view, const struct account *account);
+
+/* An O_PATH descriptor for exactly `path`: no link is followed. Returns -1 and errno on failure. */
+int mounts_open_exactly(const char *path);

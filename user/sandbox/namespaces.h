@@ -1,0 +1,14 @@
+/* Making a sandbox's namespaces, and furnishing them from inside. */
+#pragma once
+
+#include "user/sandbox/account.h"
+#include "user/sandbox/sandbox.h"
+
+/* fork() into new namespaces, and into `cgroup` unless that is negative. */
+pid_t namespaces_fork(bool rootless, int cgroup);
+
+/* In a new user namespace, the user stays who they are. */
+int namespaces_map_user(const struct account *account);
+
+/* Brings loopback up, and sends LINE_NETWORK. */
+int namespaces_hand_over_network(const struct sandbox_options *options, int line);

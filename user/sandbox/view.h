@@ -1,0 +1,60 @@
+/*
+ * The plan of what a sandbox sees: the host's files, read-only, with a list of exceptions. The
+ * nearest place at or above a path decides. mounts.h builds it, and landlock.h holds it in place.
+ */
+#pragma once
+
+#include "user/sandbox/account.h"
+#include "user/sandbox/sandbox.h"
+
+/* Of two kinds for one path, the later wins. */
+enum place_kind {
+    PLACE_HIDDEN,  /* an empty folder */
+    PLACE_HOME,    /* an empty folder of the user's own */
+    PLACE_SCRATCH, /* an empty folder for everyone */
+    PLACE_MASKED,  /* a file or socket that cannot be opened */
+    PLACE_READABLE,
+    PLACE_WRITABLE,  /* apart from what the host would later execute */
+    PLACE_PROTECTED, /* which is this */
+    PLACE_WHOLLY_WRITABLE,
+    PLACE_SEALED, /* weir's own state: hidden, and no option shows it */
+    PLACE_KERNEL, /* /dev, /proc and /sys, which are made anew */
+};
+
+struct place {
+    char *path; /* canonical */
+    enum place_kind kind;
+};
+
+struct view {
+    struct place *places; /* parents first */
+    size_t place_count;
+    /* Protected paths in writable places, existing or not. creation.h guards their names. */
+    struct text_list reserved;
+    char home[PATH_MAX];
+    char working_folder[PATH_MAX];
+};
+
+/* `state` is a further folder to seal. */
+int view_plan(const struct sandbox_options *options, const struct account *account,
+              const char *state, struct view *view);
+
+void view_clear(struct view *view);
+
+/* The place that decides about a canonical path, or NULL for the read-only system. */
+const struct place *view_place_of(const struct view *view, const char *path);
+
+bool view_has(const struct view *view, enum place_kind kind);
+
+/* Whether a place shows the host's files because the user asked for it. */
+static inline bool place_is_granted(const struct place *place)
+{
+    return place->kind == PLACE_READABLE || place->kind == PLACE_WRITABLE ||
+           place->kind == PLACE_WHOLLY_WRITABLE;
+}
+
+static inline bool place_is_writable(const struct place *place)
+{
+    return place->kind == PLACE_HOME || place->kind == PLACE_SCRATCH ||
+           place->kind == PLACE_WRITABLE || place->kind == PLACE_WHOLLY_WRITABLE;
+}
