@@ -1,142 +1,65 @@
 #include "user/cli/lifecycle.h"
 
-#include <fcntl.h>
-#include <signal.h>
-
 #include "common/error.h"
-#include "loader/control.h"
-#include "user/log/writer.h"
+#include "user/container/reaper.h"
+#include "user/container/service.h"
+#include "user/container/workload.h"
+#include "user/fleet/manifest.h"
 
-DEFINE_CLEANUP(struct event_base *, event_base_free)
-DEFINE_CLEANUP(struct event *, event_free)
-
-static void on_signal(UNUSED int signal_number, UNUSED short what, void *events)
+static int no_sandbox(void)
 {
-    event_base_loopbreak(events);
+    notice("%s", error_message());
+    return STATUS_NO_SANDBOX;
 }
 
-static struct event *stop_on(struct event_base *events, int signal_number)
+static int run_as_entrypoint(struct service *service, const char *user, char *const *argv)
 {
-    struct event *event = evsignal_new(events, signal_number, on_signal, events);
+    struct child_signals before;
+    struct account account;
 
-    if (event)
-        event_add(event, NULL);
-    return event;
-}
+    /* A signal that comes during start-up waits for the workload. */
+    AUTO_CLOSE int signals = child_catch_signals(&before);
 
-struct log {
-    const char *path;
-    struct event_base *events;
-    struct log_writer *writer;
-};
+    if (signals < 0 || workload_find_account(user, &account) < 0)
+        return no_sandbox();
 
-static int open_log(void *context, struct record_sink *sink)
-{
-    struct log *log = context;
-    int r = log_writer_open(log->path, log->events, &log->writer);
+    service->mode = SERVICE_COMPANION;
+    if (service_start(service) != STATUS_SUCCESS)
+        return STATUS_NO_SANDBOX;
 
-    if (r == 0)
-        *sink = log_writer_sink(log->writer);
-    return r;
-}
+    int kept[] = {signals, service->companion};
+    int status = manifest_gate() ?: workload_enter(&account, kept, ARRAY_SIZE(kept)) ?: reaper_run(argv, signals, &before);
 
-static void close_log(struct log *log)
-{
-    if (log->writer)
-        log_writer_free(log->writer);
-}
-
-static void announce(const struct supervisor *supervisor)
-{
-    char summary[256];
-
-    supervisor_summarize(supervisor, summary, sizeof(summary));
-    printf("weir: ready: %s\n", summary);
-    fflush(stdout);
-}
-
-/* Lets go of the caller's terminal and pipes, and tells it how start-up went. */
-static void detach(int caller, int status)
-{
-    AUTO_CLOSE int nothing = open("/dev/null", O_RDWR | O_CLOEXEC);
-
-    setsid();
-    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
-        dup2(nothing, fd);
-    send(caller, &(char){(char)status}, 1, MSG_NOSIGNAL);
-    close(caller);
-}
-
-/* `caller` is a socket to the process that waits for start-up, or -1 in the foreground. */
-static int supervise(struct supervisor_options *options, int caller)
-{
-    AUTO(event_base_free) struct event_base *events = event_base_new();
-    __attribute__((cleanup(close_log))) struct log log = {options->paths.log, events, NULL};
-    AUTO(supervisor_free) struct supervisor *supervisor = NULL;
-
-    if (!events)
-        return command_failed(fail_errno("cannot make an event loop"));
-    signal(SIGPIPE, SIG_IGN);
-    signal(SIGHUP, SIG_IGN);
-    options->open_sink = open_log;
-    options->sink_context = &log;
-
-    int r = supervisor_start(options, events, &supervisor);
-    int status = r < 0 ? command_failed(r) : STATUS_SUCCESS;
-
-    if (r == 0)
-        announce(supervisor);
-    if (!supervisor || (r < 0 && caller < 0))
-        return status;
-
-    AUTO(event_free) struct event *terminate = stop_on(events, SIGTERM);
-    AUTO(event_free) struct event *interrupt = stop_on(events, SIGINT);
-
-    if (caller >= 0)
-        detach(caller, status);
-    event_base_dispatch(events);
+    if (status < 0)
+        status = no_sandbox();
+    service_end(service);
     return status;
-}
-
-static int supervise_in_background(struct supervisor_options *options)
-{
-    int ends[2];
-    char status;
-
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
-        return command_failed(fail_errno("cannot make a socket pair"));
-
-    pid_t pid = fork();
-
-    if (pid < 0)
-        return command_failed(fail_errno("cannot start the supervisor"));
-    if (pid == 0) {
-        close(ends[0]);
-
-        status = (char)supervise(options, ends[1]);
-        send(ends[1], &status, 1, MSG_NOSIGNAL);
-        exit(status);
-    }
-
-    close(ends[1]);
-    if (TEMP_FAILURE_RETRY(read(ends[0], &status, 1)) == 1)
-        return status;
-    return command_failed(fail(ECHILD, "the supervisor died during start-up"));
 }
 
 int lifecycle_start(const struct arguments *arguments, bool proxy_only)
 {
-    struct supervisor_options options = {
-        .shape = SHAPE_SELF,
-        .sources = {.use_default_file = true, .workspace = option_value(arguments, "workspace")},
-        .proxy_only = proxy_only,
-        .audit = option_given(arguments, "audit"),
-        .machine = option_given(arguments, "machine"),
+    const char *user = option_value(arguments, "user");
+    struct service service = {
+        .mode = option_given(arguments, "foreground") ? SERVICE_FOREGROUND : SERVICE_DAEMON,
+        .options =
+            {
+                .shape = SHAPE_SELF,
+                .sources = {.use_default_file = true},
+                .proxy_only = proxy_only,
+                .audit = option_given(arguments, "audit"),
+                .machine = option_given(arguments, "machine"),
+            },
     };
+    struct policy_sources *sources = &service.options.sources;
 
-    options.sources.files = option_list(arguments, "policy", &options.sources.file_count);
-    options.sources.may_ask = options.sources.workspace != NULL;
-    paths_for(PATHS_DEFAULT_SANDBOX, &options.paths);
-    return option_given(arguments, "foreground") ? supervise(&options, -1)
-                                                 : supervise_in_background(&options);
+    if (!user != !arguments->operand_count)
+        return command_misused(arguments, "--user and a command go together");
+    if (user && service.mode == SERVICE_FOREGROUND)
+        return command_misused(arguments, "--foreground does not go with a command");
+
+    sources->files = option_list(arguments, "policy", &sources->file_count);
+    sources->workspace = option_value(arguments, "workspace");
+    sources->may_ask = sources->workspace != NULL;
+    paths_for(PATHS_DEFAULT_SANDBOX, &service.options.paths);
+    return user ? run_as_entrypoint(&service, user, arguments->operands) : service_start(&service);
 }

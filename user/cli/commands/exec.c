@@ -1,0 +1,36 @@
+#include <unistd.h>
+
+#include "common/error.h"
+#include "user/cli/lifecycle.h"
+#include "user/container/workload.h"
+#include "user/sandbox/child.h"
+
+static int execute(const struct arguments *arguments)
+{
+    struct account account;
+
+    if (!arguments->operand_count)
+        return command_misused(arguments, "give a command");
+    if (workload_find_account(option_value(arguments, "user"), &account) < 0 ||
+        workload_enter(&account, NULL, 0) < 0) {
+        notice("%s", error_message());
+        return STATUS_NO_SANDBOX;
+    }
+    child_execute(arguments->operands, environ);
+}
+
+const struct command command_exec = {
+    .name = "exec",
+    .group = GROUP_SANDBOX,
+    .summary = "Run a command, but only inside a lock that is whole",
+    .operands = "-- CMD...",
+    .description =
+        "The sentinel must match the kernel's present state, and the caller must be in the\n"
+        "locked cgroup and network namespace. Otherwise nothing runs, and the status is\n"
+        "125. CMD gets the proxy variables and no capabilities. It cannot be root, so\n"
+        "root has to give --user.",
+    .example = "docker exec -it box weir exec --user dev -- bash",
+    .options = (const struct command_option[]){OPTION_USER, {0}},
+    .runs_command = true,
+    .run = execute,
+};

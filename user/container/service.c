@@ -1,0 +1,150 @@
+#include "user/container/service.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+
+#include "common/error.h"
+#include "user/cli/command.h"
+#include "user/log/writer.h"
+
+#define FAREWELL_MILLISECONDS 5000
+
+DEFINE_CLEANUP(struct event_base *, event_base_free)
+DEFINE_CLEANUP(struct event *, event_free)
+
+static void on_end(UNUSED int source, UNUSED short what, void *events)
+{
+    event_base_loopbreak(events);
+}
+
+/* `source` is a signal or a descriptor, as `what` says. A negative one never happens. */
+static struct event *end_on(struct event_base *events, int source, short what)
+{
+    struct event *event = source < 0 ? NULL : event_new(events, source, what, on_end, events);
+
+    if (event)
+        event_add(event, NULL);
+    return event;
+}
+
+struct log {
+    const char *path;
+    struct event_base *events;
+    struct log_writer *writer;
+};
+
+static int open_log(void *context, struct record_sink *sink)
+{
+    struct log *log = context;
+    int r = log_writer_open(log->path, log->events, &log->writer);
+
+    if (r == 0)
+        *sink = log_writer_sink(log->writer);
+    return r;
+}
+
+static void close_log(struct log *log)
+{
+    if (log->writer)
+        log_writer_free(log->writer);
+}
+
+static void announce(const struct supervisor *supervisor, FILE *out)
+{
+    char summary[256];
+
+    supervisor_summarize(supervisor, summary, sizeof(summary));
+    fprintf(out, "weir: ready: %s\n", summary);
+    fflush(out);
+}
+
+/* Lets go of the caller's terminal, and of its streams up to `last`. */
+static void detach(int last)
+{
+    AUTO_CLOSE int nothing = open("/dev/null", O_RDWR | O_CLOEXEC);
+
+    setsid();
+    for (int fd = STDIN_FILENO; fd <= last; fd++)
+        dup2(nothing, fd);
+}
+
+static void tell_caller(int caller, int status)
+{
+    send(caller, &(char){(char)status}, 1, MSG_NOSIGNAL);
+}
+
+/* `caller` is a socket to the process that waits for start-up, or -1 in the foreground. */
+static int supervise(struct service *service, int caller)
+{
+    struct supervisor_options *options = &service->options;
+    bool is_companion = service->mode == SERVICE_COMPANION;
+    AUTO(event_base_free) struct event_base *events = event_base_new();
+    __attribute__((cleanup(close_log))) struct log log = {options->paths.log, events, NULL};
+    AUTO(supervisor_free) struct supervisor *supervisor = NULL;
+
+    if (!events)
+        return command_failed(fail_errno("cannot make an event loop"));
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGHUP, SIG_IGN);
+    options->open_sink = open_log;
+    options->sink_context = &log;
+
+    int r = supervisor_start(options, events, &supervisor);
+    int status = r < 0 ? command_failed(r) : STATUS_SUCCESS;
+
+    if (!supervisor || (r < 0 && service->mode != SERVICE_DAEMON))
+        return status;
+
+    AUTO(event_free) struct event *terminate = end_on(events, SIGTERM, EV_SIGNAL);
+    AUTO(event_free) struct event *interrupt = end_on(events, SIGINT, EV_SIGNAL);
+    AUTO(event_free) struct event *left = end_on(events, is_companion ? caller : -1, EV_READ);
+
+    if (r == 0)
+        announce(supervisor, is_companion ? stderr : stdout);
+    if (caller >= 0) {
+        detach(is_companion ? STDOUT_FILENO : STDERR_FILENO);
+        tell_caller(caller, status);
+    }
+    event_base_dispatch(events);
+    return status;
+}
+
+int service_start(struct service *service)
+{
+    int ends[2];
+    char status;
+
+    if (service->mode == SERVICE_FOREGROUND)
+        return supervise(service, -1);
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+        return command_failed(fail_errno("cannot make a socket pair"));
+
+    pid_t pid = fork();
+
+    if (pid < 0)
+        return command_failed(fail_errno("cannot start the supervisor"));
+    if (pid == 0) {
+        sigset_t none;
+
+        sigemptyset(&none);
+        sigprocmask(SIG_SETMASK, &none, NULL);
+        close(ends[0]);
+        status = (char)supervise(service, ends[1]);
+        tell_caller(ends[1], status);
+        exit(status);
+    }
+
+    close(ends[1]);
+    service->companion = ends[0];
+    if (TEMP_FAILURE_RETRY(read(ends[0], &status, 1)) == 1)
+        return status;
+    return command_failed(fail(ECHILD, "the supervisor died during start-up"));
+}
+
+void service_end(struct service *service)
+{
+    shutdown(service->companion, SHUT_WR);
+    poll(&(struct pollfd){.fd = service->companion, .events = POLLIN}, 1, FAREWELL_MILLISECONDS);
+    close_and_clear(&service->companion);
+}

@@ -1,0 +1,25 @@
+/* A supervisor with its event loop and log, in this process or in one of its own. */
+#pragma once
+
+#include "loader/supervisor.h"
+
+enum service_mode {
+    SERVICE_FOREGROUND,
+    SERVICE_DAEMON,    /* outlives the caller, and lets go of its streams */
+    SERVICE_COMPANION, /* ends with the caller, and writes to standard error only */
+};
+
+struct service {
+    struct supervisor_options options;
+    enum service_mode mode;
+    int companion; /* set by service_start(): the caller's line to a SERVICE_COMPANION */
+};
+
+/*
+ * Prints how start-up went, and returns an exit status: once ready, or in the foreground once the
+ * supervisor has stopped.
+ */
+int service_start(struct service *service);
+
+/* Waits for a companion to write the rest of its log and withdraw the sentinel. */
+void service_end(struct service *service);
