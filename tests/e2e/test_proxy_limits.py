@@ -128,3 +128,12 @@ def test_a_worker_without_descriptors_rests_and_recovers(net, sandbox):
     assert read_exactly(client, len(ESTABLISHED)) == ESTABLISHED
     assert_served(net, client)
     assert sandbox.worker_pid() == worker
+
+
+def test_a_cached_name_whose_grant_was_evicted_is_granted_again(net, sandbox):
+    servers = [net.serve_tcp(Connection.echo, 7000) for _ in range(20)]
+    sandbox.start("--proxy-only", policy="*.srv.example:7000 tcp", settings="grants_max = 16")
+    for server in servers * 2:
+        with sandbox.tunnel(server.name4, 7000) as tunnel:
+            tunnel.sendall(b"ping")
+            assert read_exactly(tunnel, 4) == b"ping"

@@ -6,6 +6,7 @@
 #include "user/dns/dns.h"
 #include "user/proxy/proxy.h"
 #include "user/worker/confine.h"
+#include "user/worker/crumbs.h"
 #include "user/worker/link.h"
 
 DEFINE_CLEANUP(struct event_base *, event_base_free)
@@ -76,6 +77,7 @@ int worker_run(int channel)
     AUTO(proxy_free) struct proxy *proxy = NULL;
     int r;
 
+    crumbs_install();
     if ((r = confine_process()) < 0 || (r = raise_descriptor_limit()) < 0 ||
         (r = make_events(&events)) < 0 || (r = link_open(events, channel, &link)) < 0 ||
         (r = dns_create(link, &dns)) < 0 || (r = proxy_create(link, dns, &proxy)) < 0)
