@@ -5,12 +5,14 @@ import json
 import os
 import re
 import signal
+import subprocess
 
 import pytest
 
 from testnet import (
     HOSTS,
     LOCKER,
+    PATIENCE,
     PROXY_VARIABLES,
     REPOSITORY,
     ROOT,
@@ -141,6 +143,30 @@ def test_a_full_disk_loses_lines_and_nothing_else(sandbox):
     sandbox.weir("stop")
     assert len(sandbox.weir("ps").stdout.splitlines()) == 1
     assert "weir is not running" in sandbox.weir("why", user=WORKLOAD).stdout
+
+
+def test_named_sandboxes_are_listed_and_keep_private_logs(host):
+    def weir(*arguments, user=ROOT, **options):
+        return host.run("weir", *arguments, user=user, **options)
+
+    def names():
+        statuses = json.loads(weir("ps", "--json").stdout)
+        return [status["sandbox"] for status in statuses if status.get("ready")]
+
+    script = "curl -sL https://allowed.example/redirect?to=https://$0.example/; cat"
+    options = {"user": ROOT, "stdin": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    run = "weir", "run", "--user", WORKLOAD.name, "--allow", "allowed.example", "--name"
+    runs = {n: host.spawn(*run, n, "--", "sh", "-c", script, n, **options) for n in ("a", "b")}
+    wait_for(lambda: names() == ["a", "b"])
+    assert "(a, b); choose one with --sandbox" in weir("log", check=False).stderr
+    assert 'weir_up{sandbox="a"} 1\nweir_up{sandbox="b"} 1' in weir("metrics").stdout
+
+    for name, process in runs.items():
+        assert f"{name}.example:443" in process.communicate(timeout=PATIENCE)[1]
+    assert names() == []
+    refused = weir("log", "--sandbox", "a", "--refused", "--json").stdout.splitlines()
+    assert {json.loads(line)["host"] for line in refused} == {"a.example"}
+    assert "only its owner" in weir("log", "--sandbox", "a", user=WORKLOAD, check=False).stderr
 
 
 class Tmux:
