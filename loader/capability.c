@@ -2,10 +2,13 @@
 
 #include <ctype.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "common/error.h"
+
+#define INITIAL_USER_NAMESPACE_INODE 0xeffffffd /* PROC_USER_INIT_INO */
 
 bool capability_held(cap_value_t capability)
 {
@@ -34,6 +37,23 @@ int capability_require(cap_value_t capability, const char *purpose)
 
     cap_free(name);
     return r;
+}
+
+int capability_require_bpf_call(void)
+{
+    struct stat status;
+
+    if (stat("/proc/self/ns/user", &status) == 0 && status.st_ino != INITIAL_USER_NAMESPACE_INODE)
+        return fail(EPERM, "capabilities in a user namespace do not count for BPF; use a rootful "
+                           "engine with --userns=host, or `weir run --rootless`");
+
+    /* The kernel itself answers an unknown command with EINVAL. */
+    if (syscall(SYS_bpf, -1, NULL, 0) == 0 || errno == EINVAL)
+        return 0;
+    return fail(EPERM,
+                "the bpf() system call is refused (%s); use a seccomp profile that allows it, or "
+                "--cap-add SYS_ADMIN, and a kernel with CONFIG_BPF_SYSCALL",
+                strerror(errno));
 }
 
 int capability_drop_all(void)

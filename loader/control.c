@@ -10,6 +10,15 @@
 /* A reload of a million rules on a slow machine fits. A stopped supervisor never answers. */
 #define PATIENCE_SECONDS 60
 
+/* Where /run is open to all, as a pod's emptyDir is, the workload could listen in weir's place. */
+static bool is_trusted(int fd)
+{
+    struct ucred peer;
+
+    return getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof(peer)}) == 0 &&
+           (peer.uid == 0 || peer.uid == geteuid());
+}
+
 static int connect_to(const struct paths *paths)
 {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
@@ -20,7 +29,9 @@ static int connect_to(const struct paths *paths)
     if (fd >= 0 && setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience)) == 0 &&
         setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience)) == 0 &&
         connect(fd, (struct sockaddr *)&address, sizeof(address)) == 0)
-        return TAKE_FD(fd);
+        return is_trusted(fd)
+                   ? TAKE_FD(fd)
+                   : fail(EPERM, "another user listens on %s; remove it", paths->control);
     if (errno == ENOENT || errno == ECONNREFUSED)
         return fail(ECONNREFUSED, "weir's supervisor is not running (nothing listens on %s)",
                     paths->control);

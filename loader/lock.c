@@ -22,7 +22,10 @@ enum route lock_route(const struct supervisor *supervisor)
     return supervisor->tc_hook == TC_HOOK_NONE ? ROUTE_STAND_IN : ROUTE_DIRECT;
 }
 
-/* Only a lock that outlives weir is left to a later start. */
+/*
+ * Only a lock that outlives weir is left to a later start. One from outside needs no pins, which
+ * would outlast the container: whoever may enter its namespace may also open programs by id.
+ */
 static void leave_traces(struct supervisor *supervisor, bool with_earlier)
 {
     AUTO_HANDLES struct handles handles = {0};
@@ -32,7 +35,8 @@ static void leave_traces(struct supervisor *supervisor, bool with_earlier)
     kernel_copy_handles(supervisor->kernel, &handles);
     if (with_earlier)
         handles_copy(&handles, &supervisor->earlier, HANDLE_PROGRAM);
-    supervisor->is_pinned = takeover_pin(supervisor->cgroups[0], &handles);
+    supervisor->is_pinned =
+        supervisor->options->shape == SHAPE_SELF && takeover_pin(supervisor->cgroups[0], &handles);
 
     /* A full disk must not keep the lock from being attached. */
     takeover_record(&supervisor->options->paths, &handles);
@@ -129,6 +133,29 @@ int lock_verify(const struct supervisor *supervisor, bool probe)
     return verify_metadata_guard(kernel) ?: verify_default_deny(kernel, supervisor->book.policy) ?: verify_hello_gate(kernel, supervisor->book.policy);
 }
 
+static bool has_resolver(const struct resolver_list *resolvers, const char *text)
+{
+    struct address address;
+    bool found = false;
+
+    address_parse(text, &address);
+    for (size_t i = 0; i < resolvers->count; i++)
+        found |= address_equal(&resolvers->addresses[i], &address);
+    return found;
+}
+
+/* Docker's resolver goes on listening when resolv.conf has been changed not to name it. */
+static int write_guards(const struct supervisor *supervisor)
+{
+    struct resolver_list guarded = supervisor->resolvers;
+
+    if (supervisor->options->shape != SHAPE_COMMAND && !has_resolver(&guarded, DOCKER_RESOLVER)) {
+        guarded.count = MIN(guarded.count + 1, ARRAY_SIZE(guarded.addresses));
+        address_parse(DOCKER_RESOLVER, &guarded.addresses[guarded.count - 1]);
+    }
+    return tables_write_guards(supervisor->kernel, &guarded, &supervisor->own);
+}
+
 static int follow_network(struct supervisor *supervisor)
 {
     int r;
@@ -139,8 +166,7 @@ static int follow_network(struct supervisor *supervisor)
         notice("%s", error_message());
     if (own_addresses_update(&supervisor->own) <= 0)
         return 0;
-    if (supervisor->kernel &&
-        (r = tables_write_guards(supervisor->kernel, &supervisor->resolvers, &supervisor->own)) < 0)
+    if (supervisor->kernel && (r = write_guards(supervisor)) < 0)
         return r;
     return grants_revise(supervisor->grants);
 }
@@ -173,17 +199,6 @@ static void on_watchdog(UNUSED int fd, UNUSED short what, void *context)
     check_lock(supervisor);
     grants_expire(supervisor->grants);
     supervisor_set_timer(supervisor, TIMER_WATCHDOG, WATCHDOG_MILLISECONDS, on_watchdog);
-}
-
-static bool has_resolver(const struct resolver_list *resolvers, const char *text)
-{
-    struct address address;
-    bool found = false;
-
-    address_parse(text, &address);
-    for (size_t i = 0; i < resolvers->count; i++)
-        found |= address_equal(&resolvers->addresses[i], &address);
-    return found;
 }
 
 /* These take effect with the first kernel_commit(). */
@@ -228,6 +243,5 @@ int lock_configure(struct supervisor *supervisor)
     if (supervisor->options->shape != SHAPE_COMMAND &&
         (r = settings_read_ports(SETTINGS_INBOUND_PATH, &inbound)) < 0)
         return r;
-    return tables_write_inbound(supervisor->kernel, &inbound)
-               ?: tables_write_guards(supervisor->kernel, &supervisor->resolvers, &supervisor->own);
+    return tables_write_inbound(supervisor->kernel, &inbound) ?: write_guards(supervisor);
 }

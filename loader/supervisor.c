@@ -58,7 +58,7 @@ static int check_capabilities(struct startup *startup)
     if (startup->options->shape == SHAPE_ROOTLESS)
         return 0;
     return capability_require(CAP_BPF, "load the programs")
-               ?: capability_require(CAP_NET_ADMIN, "attach the programs");
+               ?: capability_require(CAP_NET_ADMIN, "attach the programs") ?: capability_require_bpf_call();
 }
 
 /* Two starts at once go one after the other. The file is root's alone, or anyone could hold it. */
@@ -257,6 +257,13 @@ void supervisor_fail(struct supervisor *supervisor)
     stpcpy(strchr(text_escape(line, sizeof(line) - 1, supervisor->problem), '\0'), "\n");
     file_replace(paths->failure, line, strlen(line), 0644, FILE_VOLATILE);
     error_record(EIO, 0, "%s", supervisor->problem);
+}
+
+int supervisor_reload(struct supervisor *supervisor, FILE *diagnostics)
+{
+    if (!supervisor->is_ready)
+        return fail(EBUSY, "the lock is closed (%s)", supervisor->problem);
+    return live_reload(supervisor, false, diagnostics);
 }
 
 void supervisor_set_timer(struct supervisor *supervisor, enum timer timer, uint64_t milliseconds,

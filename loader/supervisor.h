@@ -69,6 +69,9 @@ int supervisor_start(const struct supervisor_options *options, struct event_base
 void supervisor_free(struct supervisor *supervisor);
 DEFINE_CLEANUP(struct supervisor *, supervisor_free)
 
+/* What `weir reload` does. After a mistake in the files, the old policy stays in force. */
+int supervisor_reload(struct supervisor *supervisor, FILE *diagnostics);
+
 /* One line for people: the number of rules, the route and any audit mode. */
 void supervisor_summarize(const struct supervisor *supervisor, char *text, size_t size);
 

@@ -56,8 +56,7 @@ def write_root(archive: Path, programs: Iterable[str], files: Mapping[str, str |
         parents = {str(parent) for path in (*contents, *_FOLDERS) for parent in Path(path).parents}
         for folder in sorted({*parents, *_FOLDERS} - {"/"}):
             add(folder, type=tarfile.DIRTYPE, mode=_FOLDERS.get(folder, 0o755))
-        owner = {"uid": WORKLOAD.uid, "gid": WORKLOAD.uid}
-        add(f"/home/{WORKLOAD.name}", type=tarfile.DIRTYPE, mode=0o755, **owner)
+        add(f"/home/{WORKLOAD.name}", type=tarfile.DIRTYPE, mode=0o755, uid=WORKLOAD.uid)
         for applet in sorted(applets):
             add(f"/bin/{applet}", type=tarfile.SYMTYPE, linkname="busybox", mode=0o777)
         for path, content in contents.items():
