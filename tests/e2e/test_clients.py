@@ -1,6 +1,8 @@
 """Real HTTPS clients, on each route. Each reaches an allowed host and fails at an unlisted one."""
 
 import base64
+import contextlib
+import functools
 import itertools
 import json
 import shutil
@@ -14,9 +16,7 @@ from testnet import HOSTS, PATIENCE, PROXY_VARIABLES, REPOSITORY, WEIR, content,
 
 POLICY = ["*.srv.example", "pip.example", "npm.example", "cdn.example ech", "allowed.example"]
 
-# These clients take many seconds to start under emulation. The kernel sees the same packets from
-# them on every route, so a virtual machine runs them on the direct route alone.
-slow = pytest.mark.native_only(reason="slow to start, and also run on the direct route")
+slow = pytest.mark.native_only(reason="slow under emulation; curl covers this route and family")
 
 numbers = itertools.count()
 
@@ -59,16 +59,8 @@ class Workplace:
 
 @pytest.fixture(scope="module")
 def workplaces(net):
-    made = {}
-
-    def workplace(route):
-        if route not in made:
-            made[route] = Workplace(net, net.sandbox(), route)
-        return made[route]
-
-    yield workplace
-    for each in made.values():
-        each.box.close()
+    with contextlib.ExitStack() as stack:
+        yield functools.cache(lambda way: Workplace(net, stack.enter_context(net.sandbox()), way))
 
 
 @pytest.fixture
@@ -91,12 +83,12 @@ def programs(net):
 every_route = pytest.mark.parametrize("route", ["proxy", "direct", "stand-in"])
 each_family = pytest.mark.parametrize("family", ["v4", "v6"])
 without_proxy = pytest.mark.parametrize("route", ["direct", pytest.param("stand-in", marks=slow)])
-package_manager_cases = pytest.mark.parametrize(
+installer_cases = pytest.mark.parametrize(
     ("route", "family"),
     [
         pytest.param("proxy", "v4", marks=slow),
-        ("proxy", "v6"),
-        ("direct", "v4"),
+        pytest.param("proxy", "v6"),
+        pytest.param("direct", "v4"),
         pytest.param("direct", "v6", marks=slow),
         pytest.param("stand-in", None, marks=slow),
     ],
@@ -114,8 +106,7 @@ def test_curl(at, family):
     at.assert_refused(unlisted)
 
 
-@every_route
-@each_family
+@installer_cases
 def test_git_clone(net, at, family):
     name = at.allowed(family)
     at.run("git", "clone", net.git_url.replace("git.example", name), name)
@@ -135,7 +126,7 @@ def npm_install(at, registry, package, prefix, **options):
     return at.run("npm", "install", *flags, *where, package, **options)
 
 
-@package_manager_cases
+@installer_cases
 def test_pip_install(net, at, family):
     name = at.allowed(family)
     pip_install(at, net.pip_index.replace("pip.example", name), "greeting", name)
@@ -143,7 +134,7 @@ def test_pip_install(net, at, family):
     at.assert_reached(name)
 
 
-@package_manager_cases
+@installer_cases
 def test_npm_install(net, at, family):
     name = at.allowed(family)
     content.write_npm_package(net.web.root / name, "greeting", f"https://{name}")
