@@ -62,8 +62,8 @@ struct {
     __array(
         values, struct {
             __uint(type, BPF_MAP_TYPE_LPM_TRIE);
-            __uint(key_size, sizeof(struct weir_rule_key));
-            __uint(value_size, sizeof(struct weir_rule));
+            __type(key, struct weir_rule_key);
+            __type(value, struct weir_rule);
             __uint(max_entries, 1);
             __uint(map_flags, BPF_F_NO_PREALLOC);
         });
