@@ -174,12 +174,12 @@ def test_bytes_sent_behind_the_request_are_judged_and_delivered(net, box):
     def send_at_once(server, data):
         client = box.connect(*PROXY_ADDRESS)
         client.sendall(f"CONNECT {server.name}:{server.port} HTTP/1.1\r\n\r\n".encode() + data)
-        client.shutdown(socket.SHUT_WR)
         return client
 
     assert_reset(send_at_once(tls, client_hello("unlisted.example")))
     for server, data in (tls, client_hello(tls.name)), (tcp, b"x" * 50_000):
         with send_at_once(server, data) as client:
+            client.shutdown(socket.SHUT_WR)
             assert read_all(client) == ESTABLISHED
         assert b"".join(each.wait_for_end() for each in server.connections) == data
 
