@@ -101,6 +101,8 @@ GLOBAL int walk_client_step(__u32 slot)
         __u8 major = rest[0], minor = rest[1], high = rest[2], low = rest[3];
 
         hello_header_byte(stream, major);
+        if (stream->error)
+            return 1;
         hello_header_byte(stream, minor);
         hello_header_byte(stream, high);
         hello_header_byte(stream, low);

@@ -124,7 +124,13 @@ class Container:
         """Takes spawn's options, `input` and `timeout`. A failure raises unless check=False."""
         return process.run(self.spawn, *command, **options)
 
-    def call(self, function: Callable[[], T], user: User = WORKLOAD, keep: Iterable[int] = ()) -> T:
+    def call(
+        self,
+        function: Callable[[], T],
+        user: User = WORKLOAD,
+        keep: Iterable[int] = (),
+        timeout: float = PATIENCE,
+    ) -> T:
         """Calls a function in a fork that is inside, and has only the descriptors in `keep`."""
 
         def work() -> None:
@@ -136,7 +142,7 @@ class Container:
 
         ours, theirs = socket.socketpair()
         with ours, ours.makefile("rb") as reader:
-            ours.settimeout(PATIENCE)
+            ours.settimeout(timeout)
             with theirs:
                 pid = self._fork(user, work, [theirs.fileno(), *keep])
             try:

@@ -1,0 +1,183 @@
+#include "tests/unit/kernel/rig.h"
+
+#include <limits.h>
+#include <sched.h>
+#include <string.h>
+#include <sys/capability.h>
+
+#include "common/file.h"
+#include "common/text.h"
+#include "loader/tables.h"
+#include "policy/layers.h"
+
+struct rig rig;
+
+static bool has_tc;
+static unsigned short seed[3];
+
+static int keep_two_capabilities(void)
+{
+    cap_t two = cap_from_text("cap_bpf,cap_net_admin=ep");
+    int r = cap_set_proc(two);
+
+    cap_free(two);
+    return r;
+}
+
+static int set_up(UNUSED void **state)
+{
+    struct kernel_options options = {
+        .has_tc = has_tc, .has_resolver = true, .grants_max = RIG_GRANTS_MAX, .handshakes_max = 64};
+    struct resolver_list resolvers = {1, {rig_address(RIG_RESOLVER)}};
+    static struct address own;
+
+    own = rig_address("203.0.113.200");
+    rig = (struct rig){.own = {1, &own}};
+    memcpy(seed, "weir!", sizeof(seed));
+    assert_ok(kernel_load(&options, &rig.kernel));
+    assert_ok(grants_create(rig.kernel, &rig.book, &rig.own, RIG_GRANTS_MAX, 3600, &rig.grants));
+    assert_ok(tables_write_guards(rig.kernel, &resolvers, &rig.own));
+    rig.kernel->config.direct = true;
+    rig.probe.kernel = rig.kernel;
+    return 0;
+}
+
+static int tear_down(UNUSED void **state)
+{
+    grants_free(rig.grants);
+    policy_free(rig.book.policy);
+    kernel_free(rig.kernel);
+    return 0;
+}
+
+int rig_run(const struct CMUnitTest *tests, size_t count)
+{
+    if (unshare(CLONE_NEWNET) < 0 || keep_two_capabilities() < 0) {
+        perror("these tests need root");
+        return 1;
+    }
+    has_tc = true;
+
+    int failed = _cmocka_run_group_tests("tc", tests, count, set_up, tear_down);
+
+    has_tc = false;
+    return failed + _cmocka_run_group_tests("cgroup", tests, count, set_up, tear_down);
+}
+
+struct address rig_address(const char *text)
+{
+    struct address address;
+
+    assert_true(address_parse(text, &address));
+    return address;
+}
+
+void rig_policy(const char *text)
+{
+    struct policy_sources sources = {.text = text, .text_name = "list", .without_floor = true};
+
+    policy_free(TAKE(rig.book.policy));
+    assert_ok(policy_load(&sources, NULL, &rig.book.policy));
+    assert_ok(tables_write_policy(rig.kernel, rig.book.policy, NULL, 0));
+    assert_ok(grants_revise(rig.grants));
+    rig.kernel->config.audit = rig.book.audit;
+    assert_ok(kernel_commit(rig.kernel));
+}
+
+void rig_grant(const char *name, const char *address)
+{
+    struct address parsed = rig_address(address);
+
+    assert_int_equal(grants_add(rig.grants, name, &parsed, &(bool){false}), REASON_NONE);
+}
+
+struct weir_flow rig_flow(void)
+{
+    struct weir_flow flow;
+
+    assert_ok(probe_get_flow(&rig.probe, &flow));
+    return flow;
+}
+
+int rig_send(const struct probe_packet *packet)
+{
+    int passed = probe_send(&rig.probe, packet);
+
+    assert_ok(passed);
+    return passed ? REASON_NONE : rig_flow().refusal ?: RIG_HELD;
+}
+
+int rig_connect(const char *address, uint16_t port, bool is_proxy)
+{
+    rig.probe.peer = rig_address(address);
+    rig.probe.port = port;
+
+    /* Close to the wrap of the sequence numbers, so that most streams cross it. */
+    rig.probe.first_sequence = -rig_random(512);
+    rig.sent = rig.received = 0;
+    assert_ok(
+        probe_set_flow(&rig.probe, &(struct weir_flow){.is_proxy = is_proxy, .is_silent = true}));
+    return rig_send(&(struct probe_packet){.flags = PROBE_SYN});
+}
+
+void rig_open(void)
+{
+    assert_int_equal(rig_connect(RIG_SERVER, 443, false), REASON_NONE);
+}
+
+int rig_write_at(uint32_t offset, const void *data, size_t size)
+{
+    return rig_send(&(struct probe_packet){.flags = PROBE_ACK,
+                                           .offset = offset,
+                                           .acknowledged = rig.received,
+                                           .payload = data,
+                                           .size = size});
+}
+
+int rig_write(const void *data, size_t size)
+{
+    int result = rig_write_at(rig.sent, data, size);
+
+    if (result == REASON_NONE)
+        rig.sent += size;
+    return result;
+}
+
+void rig_answer(const void *data, size_t size)
+{
+    struct probe_packet packet = {.is_inbound = true,
+                                  .flags = PROBE_ACK,
+                                  .offset = rig.received,
+                                  .acknowledged = rig.sent,
+                                  .payload = data,
+                                  .size = size};
+
+    assert_int_equal(rig_send(&packet), REASON_NONE);
+    rig.received += size;
+}
+
+struct bytes rig_fixture(const char *name)
+{
+    AUTO_FREE char *content = NULL;
+    char path[PATH_MAX];
+    struct bytes bytes = {0};
+
+    text_format(path, sizeof(path), "tests/fixtures/hellos/%s", name);
+    assert_ok(file_read(path, sizeof(bytes.data), &content, &bytes.size));
+    if (content)
+        memcpy(bytes.data, content, bytes.size);
+    return bytes;
+}
+
+struct bytes rig_hello(const char *name)
+{
+    struct bytes bytes;
+
+    bytes.size = probe_hello(name, bytes.data);
+    return bytes;
+}
+
+uint32_t rig_random(uint32_t below)
+{
+    return nrand48(seed) % below;
+}

@@ -1,0 +1,62 @@
+/* The real programs, loaded with two capabilities and attached to nothing, and a way to feed them.
+ */
+#pragma once
+
+#include "tests/unit/unit.h"
+
+#include "loader/grants.h"
+#include "loader/probe.h"
+
+#define RIG_SERVER "198.51.100.10"
+#define RIG_RESOLVER "169.254.169.253" /* as in a cloud that serves DNS from its metadata range */
+#define RIG_GRANTS_MAX 64
+
+/* Beside the reasons, what rig_send() can return: dropped, and the flow lives on. */
+#define RIG_HELD (-1)
+
+struct rig {
+    struct kernel *kernel;
+    struct rulebook book;
+    struct own_addresses own;
+    struct grants *grants;
+    struct probe probe;
+    uint32_t sent;     /* bytes of the client's stream */
+    uint32_t received; /* bytes of the server's */
+};
+
+extern struct rig rig;
+
+struct bytes {
+    uint8_t data[PROBE_PAYLOAD_MAX];
+    size_t size;
+};
+
+/* Runs the tests on the TC programs, and again on the cgroup's. */
+int rig_run(const struct CMUnitTest *tests, size_t count);
+
+struct address rig_address(const char *text);
+
+/* Puts a policy into force, as a reload does. */
+void rig_policy(const char *text);
+void rig_grant(const char *name, const char *address);
+
+/* These return REASON_NONE if the packet passes, else the flow's refusal or RIG_HELD. */
+int rig_send(const struct probe_packet *packet);
+int rig_connect(const char *address, uint16_t port, bool is_proxy);
+int rig_write_at(uint32_t offset, const void *data, size_t size);
+int rig_write(const void *data, size_t size);
+
+/* A new connection to RIG_SERVER, which must be admitted. */
+void rig_open(void);
+
+/* Delivers the server's next bytes. */
+void rig_answer(const void *data, size_t size);
+
+struct weir_flow rig_flow(void);
+
+/* A file under tests/fixtures/hellos. */
+struct bytes rig_fixture(const char *name);
+struct bytes rig_hello(const char *name);
+
+/* Seeded, so that every run is the same. */
+uint32_t rig_random(uint32_t below);
