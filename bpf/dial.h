@@ -29,7 +29,7 @@ INLINE int is_stand_in(__be32 ipv4)
  */
 GLOBAL int is_foreign_resolver(__be32 ipv4)
 {
-    struct weir_address address;
+    struct weir_address address = {0};
 
     address_set_ipv4(&address, ipv4);
     if (!address_is_loopback(&address) || ipv4 == bpf_htonl(INADDR_LOOPBACK))

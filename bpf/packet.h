@@ -135,6 +135,11 @@ INLINE __u16 packet_destination_port(const struct packet *packet)
     return bpf_ntohs(packet->transport.destination);
 }
 
+INLINE __u32 packet_bare_header_size(const struct packet *packet)
+{
+    return packet->is_ipv6 ? sizeof(packet->ipv6) : sizeof(packet->ipv4);
+}
+
 INLINE __u32 packet_payload_offset(const struct packet *packet)
 {
     return packet->transport_offset + (packet->transport.header_words >> 4) * 4;

@@ -46,42 +46,43 @@ static __attribute__((noinline)) int swap_ends(struct __sk_buff *skb, struct pac
     return bpf_skb_store_bytes(skb, 0, link + ETH_ALEN, 2 * ETH_ALEN, 0);
 }
 
-/* Writes `packet`'s IP and TCP headers, bare of options and payload, with their checksums. */
+/*
+ * Writes `packet`'s IP and TCP headers, bare of options, with their checksums. The room that IP
+ * options took stays as payload, since the kernel keeps the old checksum's place in mind.
+ */
 static __attribute__((noinline)) int store_bare_segment(struct __sk_buff *skb,
                                                         struct packet *packet, __u32 link_size)
 {
     const __u32 tcp_size = sizeof(packet->transport);
-    __u32 pseudo = bpf_htons(IPPROTO_TCP + tcp_size);
-    __u32 offset = link_size;
-    long failed;
+    __u32 size = packet->transport_offset + tcp_size;
+    __u32 ip_size = packet_bare_header_size(packet);
 
     if (packet->is_ipv6) {
         packet->ipv6.nexthdr = IPPROTO_TCP;
-        packet->ipv6.payload_len = bpf_htons(tcp_size);
+        packet->ipv6.payload_len = bpf_htons(size - sizeof(packet->ipv6));
         packet->ipv6.hop_limit = IPDEFTTL;
-        pseudo = bpf_csum_diff(NULL, 0, (__be32 *)&packet->ipv6.saddr, 32, pseudo);
-        failed = bpf_skb_store_bytes(skb, offset, &packet->ipv6, sizeof(packet->ipv6), 0);
-        offset += sizeof(packet->ipv6);
     } else {
         packet->ipv4.ihl = sizeof(packet->ipv4) / 4;
-        packet->ipv4.tot_len = bpf_htons(sizeof(packet->ipv4) + tcp_size);
+        packet->ipv4.tot_len = bpf_htons(size);
         packet->ipv4.ttl = IPDEFTTL;
         packet->ipv4.check = 0;
         packet->ipv4.check =
             checksum_fold(bpf_csum_diff(NULL, 0, (__be32 *)&packet->ipv4, sizeof(packet->ipv4), 0));
-        pseudo = bpf_csum_diff(NULL, 0, &packet->ipv4.saddr, 8, pseudo);
-        failed = bpf_skb_store_bytes(skb, offset, &packet->ipv4, sizeof(packet->ipv4), 0);
-        offset += sizeof(packet->ipv4);
     }
-
     packet->transport.header_words = tcp_size / 4 << 4;
     packet->transport.window = packet->transport.checksum = packet->transport.urgent = 0;
 
-    /* In two parts, since a device that completes the checksum must get the first part alone. */
+    /*
+     * In two parts, since a device that completes the checksum must get the first part alone. The
+     * ffff of a mapped IPv4 address adds nothing to a one's complement sum.
+     */
+    __u32 pseudo = bpf_csum_diff(NULL, 0, WORDS(&packet->source), 2 * sizeof(packet->source),
+                                 bpf_htons(IPPROTO_TCP + tcp_size));
     __u32 header = bpf_csum_diff(NULL, 0, (__be32 *)&packet->transport, tcp_size, 0);
-    __u32 checksum = offset + __builtin_offsetof(struct transport_header, checksum);
+    __u32 checksum = link_size + ip_size + __builtin_offsetof(struct transport_header, checksum);
 
-    return failed || bpf_skb_store_bytes(skb, offset, &packet->transport, tcp_size, 0) ||
+    return bpf_skb_store_bytes(skb, link_size, &packet->ipv6, ip_size, 0) ||
+           bpf_skb_store_bytes(skb, link_size + ip_size, &packet->transport, tcp_size, 0) ||
            bpf_l4_csum_replace(skb, checksum, 0, pseudo, BPF_F_PSEUDO_HDR) ||
            bpf_l4_csum_replace(skb, checksum, 0, header, 0);
 }
@@ -147,8 +148,7 @@ static __attribute__((noinline)) int hairpin(struct __sk_buff *skb, struct packe
 
     if (link_size > ETH_HLEN || packet->is_irregular || swap_ends(skb, packet, link_size))
         return TC_ACT_SHOT;
-    if (bpf_skb_store_bytes(skb, link_size, &packet->ipv6,
-                            packet->is_ipv6 ? sizeof(packet->ipv6) : sizeof(packet->ipv4), 0))
+    if (bpf_skb_store_bytes(skb, link_size, &packet->ipv6, packet_bare_header_size(packet), 0))
         return TC_ACT_SHOT;
     if (bpf_skb_store_bytes(skb, transport + (is_answer ? 0 : 2), &new_port, sizeof(__be16), 0) ||
         bpf_l4_csum_replace(skb, transport + checksum, old_port, new_port,

@@ -22,7 +22,7 @@ struct grants_usage {
 /* `kernel` is NULL where there is none. It, `book` and `own` must outlive the table. */
 int grants_create(const struct kernel *kernel, const struct rulebook *book,
                   const struct own_addresses *own, size_t limit, uint32_t lifetime_seconds,
-                  struct grants **grants);
+                  struct grants **created);
 
 /* Leaves the maps as they are. */
 void grants_free(struct grants *grants);

@@ -7,7 +7,7 @@
 struct supervisor;
 struct journal;
 
-int journal_open(struct supervisor *supervisor, struct journal **journal);
+int journal_open(struct supervisor *supervisor, struct journal **opened);
 
 /* Logs the events that are still waiting. */
 void journal_free(struct journal *journal);

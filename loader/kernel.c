@@ -113,6 +113,12 @@ static bool fits(const struct bpf_map *map, const struct handle *earlier)
            info.max_entries == bpf_map__max_entries(map);
 }
 
+/* weir_listener belongs to a program that ends with its supervisor. */
+static bool outlives_supervisor(const struct bpf_map *map)
+{
+    return bpf_map__autocreate(map) && bpf_map__type(map) != BPF_MAP_TYPE_SOCKMAP;
+}
+
 /* All or none: the maps make sense only together. */
 static int reuse_maps(struct kernel *kernel, const struct handles *earlier)
 {
@@ -121,7 +127,7 @@ static int reuse_maps(struct kernel *kernel, const struct handles *earlier)
     struct bpf_map *map;
 
     bpf_object__for_each_map(map, kernel->object) {
-        if (bpf_map__autocreate(map) &&
+        if (outlives_supervisor(map) &&
             !fits(map, handles_find_name(earlier, HANDLE_MAP, bpf_map__name(map))))
             return 0;
     }
@@ -131,7 +137,7 @@ static int reuse_maps(struct kernel *kernel, const struct handles *earlier)
     bpf_object__for_each_map(map, kernel->object) {
         const struct handle *handle = handles_find_name(earlier, HANDLE_MAP, bpf_map__name(map));
 
-        if (bpf_map__autocreate(map) && bpf_map__reuse_fd(map, handle->fd) < 0)
+        if (outlives_supervisor(map) && bpf_map__reuse_fd(map, handle->fd) < 0)
             return fail_errno("cannot go on with the map %s", handle->name);
     }
     kernel->config = found;
@@ -223,7 +229,7 @@ void kernel_copy_handles(const struct kernel *kernel, struct handles *handles)
     KERNEL_FOR_EACH_PROGRAM(program, kernel)
         handles_add(handles, HANDLE_PROGRAM, fcntl(bpf_program__fd(program), F_DUPFD_CLOEXEC, 0));
     bpf_object__for_each_map(map, kernel->object) {
-        if (bpf_map__autocreate(map))
+        if (outlives_supervisor(map))
             handles_add(handles, HANDLE_MAP, fcntl(bpf_map__fd(map), F_DUPFD_CLOEXEC, 0));
     }
 }

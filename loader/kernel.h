@@ -10,10 +10,11 @@
 #include "policy/address.h"
 
 /* The maps that the loader uses. Each is named weir_NAME. */
-#define KERNEL_MAPS(X)                                                                     \
-    X(config)                                                                              \
-    X(policy) X(ranges) X(guards) X(grants) X(endpoints) X(inbound) X(devices) X(counters) \
-        X(clients) X(events) X(probe) X(listener)
+#define KERNEL_MAPS(X)                                                                      \
+    X(config)                                                                               \
+    X(policy)                                                                               \
+    X(ranges) X(guards) X(grants) X(endpoints) X(inbound) X(devices) X(counters) X(clients) \
+        X(events) X(probe) X(listener)
 
 struct kernel_options {
     bool has_tc;       /* which set of packet programs */
@@ -34,7 +35,7 @@ struct kernel {
     struct weir_config config; /* as the map has it, once written */
 };
 
-int kernel_load(const struct kernel_options *options, struct kernel **kernel);
+int kernel_load(const struct kernel_options *options, struct kernel **loaded);
 void kernel_free(struct kernel *kernel);
 DEFINE_CLEANUP(struct kernel *, kernel_free)
 

@@ -122,7 +122,8 @@ static int change_compile(const struct supervisor *supervisor, struct change *ch
 static int change_apply(struct supervisor *supervisor, struct change *change)
 {
     struct policy *policy = change->extended ?: change->base ?: supervisor->base;
-    int old_rules = supervisor->kernel ? supervisor->kernel->rules : -1;
+    const struct kernel *kernel = supervisor->kernel;
+    int old_rules = kernel ? kernel->rules : -1;
     int r;
 
     /* What the old rules decided is logged with the old rules' lines. */
@@ -130,7 +131,7 @@ static int change_apply(struct supervisor *supervisor, struct change *change)
         journal_drain(supervisor->journal);
 
     /* If the new trie could not be built, nothing has changed. */
-    if ((r = write_policy(supervisor, policy)) < 0 && supervisor->kernel->rules == old_rules)
+    if ((r = write_policy(supervisor, policy)) < 0 && kernel && kernel->rules == old_rules)
         return r;
 
     if (supervisor->book.policy != supervisor->base)
@@ -156,9 +157,16 @@ static void on_expiry(UNUSED int fd, UNUSED short what, void *context)
     struct supervisor *supervisor = context;
     AUTO_CHANGE struct change change = {0};
 
-    if (supervisor->is_ready &&
-        (change_begin(supervisor, &change) < 0 || change_compile(supervisor, &change, NULL) < 0 ||
-         change_apply(supervisor, &change) < 0))
+    if (!supervisor->is_ready)
+        return;
+
+    int r = change_begin(supervisor, &change);
+
+    /* The timer goes by a coarser clock, and can be early. */
+    if (r == 0 && change.live->count == supervisor->live->count)
+        schedule_expiry(supervisor);
+    else if (r < 0 || change_compile(supervisor, &change, NULL) < 0 ||
+             change_apply(supervisor, &change) < 0)
         supervisor_fail(supervisor);
 }
 

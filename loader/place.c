@@ -110,11 +110,17 @@ static bool is_in_other_network_namespace(const char *pid)
            ours.st_ino != theirs.st_ino;
 }
 
-/* NOLINTNEXTLINE(misc-no-recursion): as deep as the tree of cgroups. */
-static bool has_outside_process(int cgroup)
+/* Looks through the cgroup `name` in `parent`, and all below it. */
+static bool has_outside_process(int parent, const char *name)
 {
-    AUTO(fclose) FILE *members = fdopen(openat(cgroup, "cgroup.procs", O_RDONLY | O_CLOEXEC), "r");
-    AUTO(closedir) DIR *children = fdopendir(openat(cgroup, ".", O_RDONLY | O_CLOEXEC));
+    int cgroup = openat(parent, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+    if (cgroup < 0)
+        return false;
+
+    int list = openat(cgroup, "cgroup.procs", O_RDONLY | O_CLOEXEC);
+    AUTO(fclose) FILE *members = list < 0 ? NULL : fdopen(list, "r");
+    AUTO(closedir) DIR *children = fdopendir(cgroup);
     char pid[16];
 
     /* A process of an outer PID namespace is listed as 0. */
@@ -123,13 +129,8 @@ static bool has_outside_process(int cgroup)
             return true;
     }
     for (const struct dirent *entry; children && (entry = readdir(children));) {
-        if (entry->d_type != DT_DIR || strcmp(entry->d_name, ".") == 0 ||
-            strcmp(entry->d_name, "..") == 0)
-            continue;
-
-        AUTO_CLOSE int child = openat(cgroup, entry->d_name, O_RDONLY | O_CLOEXEC);
-
-        if (has_outside_process(child))
+        if (entry->d_type == DT_DIR && strcmp(entry->d_name, ".") != 0 &&
+            strcmp(entry->d_name, "..") != 0 && has_outside_process(cgroup, entry->d_name))
             return true;
     }
     return false;
@@ -162,7 +163,8 @@ static bool has_outside_socket(int cgroup, int family)
     struct nlmsghdr replies[1024];
     struct stat status;
 
-    if (fstat(cgroup, &status) < 0 || send(netlink, &request, sizeof(request), 0) < 0)
+    if (netlink < 0 || fstat(cgroup, &status) < 0 ||
+        send(netlink, &request, sizeof(request), 0) < 0)
         return false;
     for (ssize_t size; (size = recv(netlink, replies, sizeof(replies), 0)) > 0;) {
         for (struct nlmsghdr *reply = replies; NLMSG_OK(reply, size);
@@ -194,7 +196,7 @@ int place_refuse_machine(int cgroup)
     }
     if (faccessat(cgroup, "cgroup.type", F_OK, 0) < 0)
         return refuse("this is the machine's root cgroup");
-    if (has_outside_process(cgroup))
+    if (has_outside_process(cgroup, "."))
         return refuse("this cgroup also holds processes from outside this namespace");
     return 0;
 }

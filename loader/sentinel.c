@@ -31,7 +31,7 @@ static json_t *describe_guarantees(const struct supervisor *supervisor)
 {
     json_t *list = json_array();
 
-    for (char number = '1'; number <= '8'; number++) {
+    for (int number = '1'; number <= '8'; number++) {
         if (!(supervisor->book.audit && strchr("124", number)) &&
             !(supervisor->options->shape == SHAPE_ROOTLESS && strchr("2368", number)))
             json_array_append_new(list, json_sprintf("G%c", number));

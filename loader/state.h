@@ -120,7 +120,7 @@ void listeners_close(struct supervisor *supervisor);
 int live_reload(struct supervisor *supervisor, bool forget_live, FILE *diagnostics);
 
 /* Adds a rule or a denial, for `seconds` unless that is zero, or saves it to the policy's file. */
-int live_add(struct supervisor *supervisor, const char *rule, uint64_t seconds, bool save,
+int live_add(struct supervisor *supervisor, const char *text, uint64_t seconds, bool save,
              FILE *diagnostics);
 
 int live_set_cut(struct supervisor *supervisor, bool cut);

@@ -59,7 +59,7 @@ struct supervisor;
  * closed lock, and running it lets a later start take over.
  */
 int supervisor_start(const struct supervisor_options *options, struct event_base *events,
-                     struct supervisor **supervisor);
+                     struct supervisor **started);
 
 /*
  * The supervisor works while the caller runs `events`, and breaks that loop when it is told to stop

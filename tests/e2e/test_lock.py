@@ -4,8 +4,8 @@ import errno
 import socket
 
 import pytest
-
 from links import add_veth
+
 from testnet import (
     HOSTS,
     PROXY,
@@ -242,9 +242,12 @@ def test_bpftool_shows_typed_maps_and_counters_by_reason(sandbox):
         "allowed": 1,
         "proxy-only": 1,
     }
-    assert {grant["key"]["name"] for grant in sandbox.dump_map("weir_grants")} == {"allowed.example"}
+    assert {grant["key"]["name"] for grant in sandbox.dump_map("weir_grants")} == {
+        "allowed.example"
+    }
 
     (slot,) = sandbox.dump_map("weir_policy")
-    (rule,) = sandbox.bpftool("map", "dump", "id", slot["inner_map_id"])
+    rules_id = int.from_bytes(bytes(int(byte, 16) for byte in slot["value"]), "little")
+    (rule,) = sandbox.bpftool("map", "dump", "id", rules_id)
     assert rule["formatted"]["key"]["reversed_name"] == "allowed.example"[::-1]
     assert rule["formatted"]["key"]["port"] == 443

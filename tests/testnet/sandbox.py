@@ -109,9 +109,8 @@ class Sandbox(Container):
 
     def bpftool(self, *arguments: Argument, **options: Any) -> Any:
         """The JSON that bpftool prints with full privilege, in the sandbox's namespaces."""
-        return json.loads(
-            self.run("bpftool", "-j", *arguments, user=ROOT, **options).stdout or "[]"
-        )
+        output = self.run("bpftool", "-j", *arguments, user=ROOT, **options).stdout
+        return json.loads(output.strip() or "[]")
 
     def program_ids(self) -> list[int]:
         """Of the programs on the sandbox's cgroup and its clsact hooks."""
