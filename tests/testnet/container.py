@@ -94,6 +94,12 @@ class Container:
                 os.chown(each, WORKLOAD.uid, WORKLOAD.uid)
         return self.home / path
 
+    def expose(self, folder: str | Path) -> Path:
+        """Another path to a folder that may lie in a home which is closed to other users."""
+        target = self.net.folder()
+        self.run("mount", "--bind", "-o", "ro", folder, target, user=ROOT)
+        return target
+
     def home_of(self, user: User) -> Path:
         """Has the same path inside and outside."""
         home = self._folder / "home" / user.name
