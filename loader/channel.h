@@ -40,7 +40,7 @@ enum channel_answers {
 
 struct channel_setup {
     enum channel_answers answers;
-    uint32_t handshake_seconds; /* for a client's request and hello together */
+    uint32_t handshake_seconds; /* for each of a client's request, dial and hello */
     uint32_t tunnels_max;
     uint32_t resolver_count;
     struct address resolvers[CHANNEL_RESOLVERS_MAX]; /* upstream, on port 53 */
