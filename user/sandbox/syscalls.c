@@ -25,6 +25,10 @@ static const struct syscalls_match network_calls[] = {
     {.name = "io_uring_register"},
     /* socketcall() keeps the family in memory, so libseccomp refuses all its sockets for this. */
     {"socket", EQUALS(0, AF_VSOCK)},
+    /* The terminal is shared with the shell that reads it next. */
+    {"ioctl", EQUALS(1, TIOCSTI)},
+    {"ioctl", EQUALS(1, TIOCLINUX)},
+    {"ioctl", EQUALS(1, TIOCSETD)},
 };
 
 static const struct syscalls_match sandbox_calls[] = {
@@ -54,10 +58,6 @@ static const struct syscalls_match sandbox_calls[] = {
     /* The usual tools of kernel exploits. */
     {.name = "userfaultfd"},
     {.name = "perf_event_open"},
-    /* The terminal is shared with the shell that reads it next. */
-    {"ioctl", EQUALS(1, TIOCSTI)},
-    {"ioctl", EQUALS(1, TIOCLINUX)},
-    {"ioctl", EQUALS(1, TIOCSETD)},
 };
 
 static int add_rules(scmp_filter_ctx context, uint32_t action, const struct syscalls_match *matches,

@@ -9,9 +9,9 @@
 #include <stdint.h>
 
 enum syscalls_profile {
-    /* The ways onto a network that no cgroup hook sees: bpf, io_uring and AF_VSOCK. */
+    /* The ways out that no cgroup hook sees: bpf, io_uring, AF_VSOCK, typing into the terminal. */
     SYSCALLS_NETWORK,
-    /* Those, and user namespaces, mounts, tracing, keyrings and typing into the terminal. */
+    /* Those, and user namespaces, mounts, tracing and keyrings. */
     SYSCALLS_SANDBOX,
 };
 
