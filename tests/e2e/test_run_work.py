@@ -18,8 +18,12 @@ heavy = pytest.mark.native_only(
 
 MONGOD = REPOSITORY / os.environ.get("MONGODB", "build/mongodb") / "bin/mongod"
 TRUST_STORE = "/etc/ssl/certs/ca-certificates.crt"
-# The tests' own Python has the clients. It may lie where only root can go.
-WITH_THIS_PYTHON = "--user", "root", "--read", sys.prefix
+
+
+@pytest.fixture(scope="module")
+def python(machine):
+    """The tests' own Python, which has the clients, by a path that any user can follow."""
+    return machine.expose(sys.prefix) / "bin/python3"
 
 
 @pytest.fixture(scope="module")
@@ -94,7 +98,7 @@ def test_a_tcp_rule_reaches_postgresql(dev, net):
 @heavy
 @pytest.mark.may_skip(reason="Debian has no MongoDB, and `make deps` needs micromamba to get it")
 @pytest.mark.skipif(not MONGOD.exists(), reason="no MongoDB: install micromamba, run `make deps`")
-def test_a_tcp_rule_reaches_mongodb_by_its_srv_record(dev, net):
+def test_a_tcp_rule_reaches_mongodb_by_its_srv_record(dev, net, python):
     _, address = net.reserve_host()
     net.dns.set("shard.db.mongo.example", address.v4)
     net.dns.configure(
@@ -118,20 +122,30 @@ def test_a_tcp_rule_reaches_mongodb_by_its_srv_record(dev, net):
     """
     try:
         wait_until_listening(server, address.v4, 27017)
-        flags = *WITH_THIS_PYTHON, "--allow", ".db.mongo.example:27017 tcp"
-        assert dev.weir("run", *flags, "--", sys.executable, "-c", client).stdout == "42\n"
+        flags = "--allow", ".db.mongo.example:27017 tcp"
+        assert (
+            dev.weir("run", *flags, "--read", python.parents[1], "--", python, "-c", client).stdout
+            == "42\n"
+        )
     finally:
         server.kill()
         server.wait(PATIENCE)
 
 
 @heavy
-def test_an_mcp_server_works_over_standard_input(dev, net):
+def test_an_mcp_server_works_over_standard_input(dev, net, python):
     (net.web.root / "note.txt").write_text("a note from the web")
-    flags = *WITH_THIS_PYTHON, "--allow", "allowed.example", "--env", f"SSL_CERT_FILE={TRUST_STORE}"
+    flags = (
+        "--read",
+        python.parents[1],
+        "--allow",
+        "allowed.example",
+        "--env",
+        f"SSL_CERT_FILE={TRUST_STORE}",
+    )
     # The server looks each name up for itself, and takes a stand-in address for a private one.
     options = "--ignore-robots-txt --allow-private-ips"
-    script = f"echo ready; exec {sys.executable} -m mcp_server_fetch {options}"
+    script = f"echo ready; exec {python} -m mcp_server_fetch {options}"
 
     with dev.start(*flags, script=script) as server:
 
