@@ -158,6 +158,40 @@ def test_files_are_made_as_without_weir(dev):
     assert {path.lstat().st_uid for path in dev.project.rglob("*")} == {dev.project.stat().st_uid}
 
 
+SWAPPING_THE_NAME = """
+#include <fcntl.h>
+#include <pthread.h>
+#include <unistd.h>
+
+static volatile char name[] = "_envrc";
+
+static void *swap(void *unused)
+{
+    for (;;)
+        name[0] ^= '_' ^ '.';
+}
+
+int main(void)
+{
+    pthread_t thread;
+
+    pthread_create(&thread, NULL, swap, NULL);
+    for (int i = 0; i < 1000; i++)
+        close(open((char *)name, O_CREAT | O_WRONLY, 0644));
+}
+"""
+
+
+@not_about_the_kernel
+def test_a_name_that_changes_during_the_call_is_still_not_made(dev):
+    script = "cc -pthread -o /tmp/swap -x c - && /tmp/swap"
+
+    result = dev.run("--write", ".", script=script, input=SWAPPING_THE_NAME)
+
+    assert tree(dev.project) == {"_envrc"}
+    assert "/.envrc" in result.stderr
+
+
 def test_sockets_of_the_host_are_out_of_reach_unless_named(dev, net):
     paths = [net.folder() / "daemon", dev.project / "daemon", net.folder() / "named"]
     listeners = [socket.create_server(str(path), family=socket.AF_UNIX) for path in paths]

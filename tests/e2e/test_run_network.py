@@ -31,6 +31,7 @@ def test_allowed_hosts_are_reached_by_both_routes_and_no_others(dev):
     allowed = [
         f"{CURL} https://allowed.example/",
         f"{DIRECT} https://allowed.example/",
+        "getent hosts $(hostname) | grep localhost",
         "getent hosts allowed.example | grep '^127\\.1\\.'",
     ]
     refused = [

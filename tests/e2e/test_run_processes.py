@@ -92,6 +92,14 @@ def test_nothing_outlives_a_killed_weir_and_the_next_run_sweeps_up(dev):
 
 
 @not_about_the_kernel
+def test_many_runs_at_once_leave_nothing(dev):
+    runs = dev.sudo("sh", "-c", "for i in $(seq 8); do weir run -- echo ran & done; wait")
+
+    assert runs.output == "ran\n" * 8
+    assert leftovers(dev.host) == []
+
+
+@not_about_the_kernel
 def test_secrets_and_descriptors_stay_outside(dev):
     secrets = {"TOKEN": "made-up", "PASSED": "yes", "TERM": "dumb"}
     with socket.socket() as stray:
