@@ -260,7 +260,8 @@ static int direct_lookups_to_weir(void)
     int r;
 
     gethostname(host_name, sizeof(host_name));
-    text_format(hosts, sizeof(hosts), "127.0.0.1 localhost %s\n::1 localhost %s\n", host_name, host_name);
+    text_format(hosts, sizeof(hosts), "127.0.0.1 localhost %s\n::1 localhost %s\n", host_name,
+                host_name);
     if ((r = replace_file("/etc/hosts", hosts)) < 0 ||
         (r = replace_file("/etc/resolv.conf", "nameserver 127.0.0.1\n")) < 0)
         return r;

@@ -251,6 +251,16 @@ static int protect_name(const struct search *search, const char *folder, const c
     return protect_with_links(folder, name, search->paths);
 }
 
+/* At the top of a project, the names that are missing count too. */
+static int protect_project(const struct search *search, const char *folder)
+{
+    int r = 0;
+
+    for (size_t i = 0; r == 0 && i < ARRAY_SIZE(project_names); i++)
+        r = protect_name(search, folder, project_names[i]);
+    return r;
+}
+
 /* Looks through one folder, and adds its subfolders to `queue`. */
 static int search_folder(const struct search *search, const char *folder, struct text_list *queue)
 {
@@ -274,7 +284,9 @@ static int search_folder(const struct search *search, const char *folder, struct
 
         if (strcmp(name, ".") == 0 || strcmp(name, "..") == 0)
             continue;
-        if (is_package ? protected_at_any_depth(name) : is_project_name(name))
+        if (!is_package && strcasecmp(name, ".git") == 0)
+            r = protect_project(search, folder);
+        else if (is_package ? protected_at_any_depth(name) : is_project_name(name))
             r = protect_name(search, folder, name);
         else if (type == DT_DIR && (r = pathname_join(path, folder, name)) == 0)
             r = text_list_add(queue, "%s", path);
@@ -303,10 +315,8 @@ int protected_find(const char *folder, const char *home, struct protected_paths 
 {
     const struct search search = {.home = home, .paths = paths};
     AUTO_TEXT_LIST struct text_list queue = {0};
-    int r = search_above(&search, folder);
+    int r = search_above(&search, folder) ?: protect_project(&search, folder);
 
-    for (size_t i = 0; r == 0 && i < ARRAY_SIZE(project_names); i++)
-        r = protect_name(&search, folder, project_names[i]);
     for (size_t i = 0; r == 0 && *home && i < ARRAY_SIZE(home_names); i++)
         r = protect(home, home_names[i], paths, (char[PATH_MAX]){0});
 

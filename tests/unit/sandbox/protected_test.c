@@ -59,6 +59,7 @@ TEST(finds_nested_names_and_reserves_missing_ones)
     assert_present("p/.envrc");
     assert_present("p/a/b/.devcontainer");
     assert_present("p/a/.git");
+    assert_absent("p/a/.envrc");
     assert_absent("p/.git");
     assert_absent("p/.sandbox-allowlist.txt");
     assert_free("p/src");
