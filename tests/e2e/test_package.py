@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from testnet import REPOSITORY
+from testnet import LOCKER, PROXY_VARIABLES, REPOSITORY
 
 pytestmark = pytest.mark.native_only("the files are the same on every kernel")
 
@@ -102,3 +102,21 @@ def test_install_is_readable_by_all_and_uninstall_leaves_no_file(tmp_path):
     assert [path for path in tmp_path.rglob("*") if not path.stat().st_mode & 0o004] == []
     make("uninstall", f"PREFIX={tmp_path}/my tools")
     assert files_under(tmp_path) == []
+
+
+def test_the_deb_installs_does_the_main_job_and_purges(scratch, sandbox):
+    make("deb", f"DEB={scratch}/weir.deb")
+    root = sandbox.home / "root"
+    dpkg = ("dpkg", f"--root={root}", "--force-script-chrootless", "--log=/dev/null")
+    (root / "var/lib/dpkg").mkdir(parents=True)
+    run(*dpkg, "--install", scratch / "weir.deb")
+
+    sandbox.write("/etc/squid/allowlist.txt", "allowed.example\n")
+    sandbox.run(root / "usr/sbin/egress-firewall", user=LOCKER)
+    assert os.readlink(f"/proc/{sandbox.supervisor_pid()}/exe") == f"{root}/usr/bin/weir"
+    sandbox.run("curl", "--fail", "https://allowed.example/", env=PROXY_VARIABLES)
+    refused = sandbox.run("curl", "https://unlisted.example/", env=PROXY_VARIABLES, check=False)
+    assert "403" in refused.stderr
+
+    run(*dpkg, "--purge", "weir")
+    assert [path for path in files_under(root) if "dpkg" not in path.parts] == []
