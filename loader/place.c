@@ -201,11 +201,25 @@ int place_refuse_machine(int cgroup)
     return 0;
 }
 
+/* True on a machine, and in a system container, whose services each have a cgroup of their own. */
+static bool owns_cgroup_mount(void)
+{
+    char path[PATH_MAX];
+
+    if (is_initial_network_namespace())
+        return true;
+
+    AUTO_CLOSE int top =
+        place_find_cgroup_mount(path) < 0 ? -1 : open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+    return top >= 0 && place_refuse_machine(top) == 0;
+}
+
 int place_open_cgroup(bool machine)
 {
     char path[PATH_MAX];
-    int r = machine && is_initial_network_namespace() ? place_find_cgroup_mount(path)
-                                                      : place_find_cgroup(0, path);
+    int r =
+        machine && owns_cgroup_mount() ? place_find_cgroup_mount(path) : place_find_cgroup(0, path);
 
     if (r < 0)
         return r;
