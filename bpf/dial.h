@@ -8,6 +8,7 @@
 
 #include "bpf/traffic.h"
 
+#define DIAL_OUTWARD (-3) /* not local, and so for the rules to decide */
 #define DIAL_REFUSE (-2)
 #define DIAL_ALLOW (-1) /* a result from zero up is the slot of the resolver to go to instead */
 
@@ -65,7 +66,7 @@ INLINE int dial_refuse(struct weir_flow *flow, int reason)
     return DIAL_REFUSE;
 }
 
-GLOBAL int dial_as_workload(struct weir_flow *flow, int is_tcp, int is_connect)
+GLOBAL int dial_as_workload(struct weir_flow *flow, int is_tcp)
 {
     struct weir_config *config = map_at(&weir_config, 0);
 
@@ -79,9 +80,9 @@ GLOBAL int dial_as_workload(struct weir_flow *flow, int is_tcp, int is_connect)
         flow->wants_client_entry = 1;
         return dns_slot(flow, is_tcp);
     }
-    if (address_is_ipv4(&flow->peer.address) && is_foreign_resolver(WORDS(&flow->peer.address)[3]))
-        return dial_refuse(flow, REASON_DNS);
     if (address_is_loopback(&flow->peer.address)) {
+        if (is_foreign_resolver(WORDS(&flow->peer.address)[3]))
+            return dial_refuse(flow, REASON_DNS);
         flow->state = FLOW_LOCAL;
         flow->wants_client_entry = is_tcp && (flow->peer.port == WEIR_PROXY_PORT ||
                                               is_stand_in(WORDS(&flow->peer.address)[3]));
@@ -90,20 +91,13 @@ GLOBAL int dial_as_workload(struct weir_flow *flow, int is_tcp, int is_connect)
 
     struct weir_guard *guard = guard_of(&flow->peer.address);
 
-    if (guard && guard->is_own) {
+    if (!guard)
+        return DIAL_OUTWARD;
+    if (guard->is_own) {
         flow->state = FLOW_LOCAL;
         return DIAL_ALLOW;
     }
-    if (guard && guard->is_metadata)
-        return dial_refuse(flow, REASON_METADATA);
-
-    /* Resolver libraries connect UDP sockets to sort addresses. The first send() fails instead. */
-    if (!is_tcp)
-        return is_connect ? DIAL_ALLOW : dial_refuse(flow, REASON_PROTOCOL);
-
-    int access = judge_peer(&flow->peer, 0);
-
-    return access > 0 ? DIAL_ALLOW : dial_refuse(flow, -access);
+    return guard->is_metadata ? dial_refuse(flow, REASON_METADATA) : DIAL_OUTWARD;
 }
 
 GLOBAL int dial_as_proxy(struct weir_flow *flow, int is_tcp, __u32 local_port)
@@ -116,19 +110,28 @@ GLOBAL int dial_as_proxy(struct weir_flow *flow, int is_tcp, __u32 local_port)
         flow->state = FLOW_LOCAL;
         return DIAL_ALLOW;
     }
+    if (!is_resolver(&flow->peer.address, flow->peer.port))
+        return is_tcp ? DIAL_OUTWARD : dial_refuse(flow, REASON_PROTOCOL);
+    if (address_is_loopback(&flow->peer.address))
+        flow->state = FLOW_LOCAL;
 
-    int asks_resolver = is_resolver(&flow->peer.address, flow->peer.port);
+    struct weir_config *config = map_at(&weir_config, 0);
 
-    if (!is_tcp && !asks_resolver)
+    return config && is_running(config) ? DIAL_ALLOW : dial_refuse(flow, REASON_CUT);
+}
+
+INLINE int dial_outward(struct weir_flow *flow, int is_tcp, int is_connect)
+{
+    if (!is_connect)
         return dial_refuse(flow, REASON_PROTOCOL);
 
-    int access = judge_peer(&flow->peer, 1);
+    /* Resolver libraries connect UDP sockets to sort addresses. The first send() fails instead. */
+    if (!is_tcp)
+        return DIAL_ALLOW;
 
-    if (access <= 0)
-        return dial_refuse(flow, -access);
-    if (asks_resolver && address_is_loopback(&flow->peer.address))
-        flow->state = FLOW_LOCAL;
-    return DIAL_ALLOW;
+    int access = judge_peer(&flow->peer, flow->is_proxy);
+
+    return access > 0 ? DIAL_ALLOW : dial_refuse(flow, -access);
 }
 
 INLINE void user_address(const struct bpf_sock_addr *call, int is_ipv6,
@@ -184,8 +187,10 @@ INLINE int dial(struct bpf_sock_addr *call, int is_ipv6, int is_connect)
 
     int is_tcp = call->type == SOCKET_STREAM;
     int slot = flow->is_proxy ? dial_as_proxy(flow, is_tcp, socket->src_port)
-                              : dial_as_workload(flow, is_tcp, is_connect);
+                              : dial_as_workload(flow, is_tcp);
 
+    if (slot == DIAL_OUTWARD)
+        return dial_outward(flow, is_tcp, is_connect) == DIAL_ALLOW;
     if (slot == DIAL_ALLOW)
         return 1;
     if (slot < 0)

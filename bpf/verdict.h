@@ -48,42 +48,23 @@ INLINE int is_running(const struct weir_config *config)
     return config->generation && !config->cut;
 }
 
-/* Whether a TCP connection to `peer` may begin: an enum weir_access, or a negated reason. */
-GLOBAL int judge_peer(struct weir_peer *peer, int is_proxy)
+/* What the grants allow at `peer`: an enum weir_access, or a negated reason. */
+GLOBAL int judge_endpoint(struct weir_peer *peer, int is_proxy, int is_private_address)
 {
     struct weir_config *config = map_at(&weir_config, 0);
 
-    if (!peer || !config || !is_running(config))
+    if (!peer || !config)
         return -REASON_CUT;
-
-    struct weir_guard *found = guard_of(&peer->address);
-    __u32 bits = found ? *(__u32 *)found : 0;
-    struct weir_guard guard;
-
-    __builtin_memcpy(&guard, &bits, sizeof(guard));
-    if (is_proxy && guard.is_resolver && peer->port == WEIR_DNS_PORT)
-        return ACCESS_ANY;
-    if (guard.is_metadata)
-        return -REASON_METADATA;
-    if (!is_proxy && !config->direct)
-        return -REASON_PROXY_ONLY;
-    if (range_of(&peer->address, WEIR_ANY_PORT))
-        return -REASON_DENIED;
-
-    struct weir_rule *range = range_of(&peer->address, peer->port);
-
-    if (range && (is_proxy || !range->proxy_only))
-        return ACCESS_ANY;
 
     __u64 now = bpf_ktime_get_ns();
     struct weir_endpoint *endpoint = endpoint_of(&peer->address, peer->port);
 
     if (endpoint && endpoint->expires_at > now) {
-        if (guard.is_private && !endpoint->private_address)
+        if (is_private_address && !endpoint->private_address)
             return -REASON_PRIVATE;
         return is_proxy ? endpoint->proxy : endpoint->workload ?: -REASON_PROXY_ONLY;
     }
-    if (guard.is_private)
+    if (is_private_address)
         return -REASON_PRIVATE;
     if (!config->audit)
         return -REASON_NOT_GRANTED;
@@ -92,6 +73,41 @@ GLOBAL int judge_peer(struct weir_peer *peer, int is_proxy)
     if (!endpoint || endpoint->expires_at <= now)
         return -REASON_NOT_GRANTED;
     return peer->port == WEIR_TLS_PORT ? ACCESS_TLS : ACCESS_ANY;
+}
+
+/* The same by the address rules, which come first. */
+GLOBAL int judge_range(struct weir_peer *peer, int is_proxy, int is_private_address)
+{
+    if (!peer || range_of(&peer->address, WEIR_ANY_PORT))
+        return -REASON_DENIED;
+
+    struct weir_rule *range = range_of(&peer->address, peer->port);
+
+    if (range && (is_proxy || !range->proxy_only))
+        return ACCESS_ANY;
+    return judge_endpoint(peer, is_proxy, is_private_address);
+}
+
+/* Whether a TCP connection to `peer` may begin: an enum weir_access, or a negated reason. */
+GLOBAL int judge_peer(struct weir_peer *peer, int is_proxy)
+{
+    struct weir_config *config = map_at(&weir_config, 0);
+
+    if (!peer || !config || !is_running(config))
+        return -REASON_CUT;
+
+    struct weir_guard *guard = guard_of(&peer->address);
+    int is_private_address = 0;
+
+    if (guard) {
+        if (is_proxy && guard->is_resolver && peer->port == WEIR_DNS_PORT)
+            return ACCESS_ANY;
+        if (guard->is_metadata)
+            return -REASON_METADATA;
+        is_private_address = guard->is_private;
+    }
+    return is_proxy || config->direct ? judge_range(peer, is_proxy, is_private_address)
+                                      : -REASON_PROXY_ONLY;
 }
 
 /* A flow with no hello to read takes its name from the grant that admitted it. */

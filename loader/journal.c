@@ -148,7 +148,11 @@ static int on_event(void *context, void *data, size_t size)
     else if (record.verdict == VERDICT_REFUSED && !*record.host && record.has_address)
         name_refused_address(journal->supervisor, &record);
     add_process(journal, &record, &event->process);
-    write_record(journal, &record);
+
+    /* The worker asks again for a grant that was evicted, and reports it if that fails too. */
+    if (record.reason != REASON_NOT_GRANTED || *event->name || !record.pid ||
+        (pid_t)record.pid != journal->supervisor->worker.pid)
+        write_record(journal, &record);
 
     journal->has_refusal |= record.verdict == VERDICT_REFUSED;
     return ++journal->handled < EVENTS_PER_TURN ? 0 : -EAGAIN;

@@ -56,6 +56,12 @@ void kernel_copy_handles(const struct kernel *kernel, struct handles *handles);
 /* Makes an empty weir_rules trie, with its types. */
 int kernel_create_rules(const struct kernel *kernel);
 
+/* Puts such a trie in force, and takes its descriptor. */
+int kernel_swap_rules(struct kernel *kernel, int *trie);
+
+/* Whether weir_policy holds `trie`. */
+bool kernel_holds_rules(const struct kernel *kernel, int trie);
+
 int kernel_write_config(struct kernel *kernel);
 
 /* Raises the generation, so that each flow is judged again. This also opens a closed lock. */

@@ -206,10 +206,8 @@ int tables_write_policy(struct kernel *kernel, const struct policy *policy,
             return r;
     }
 
-    if (bpf_map_update_elem(kernel->maps.policy, &(uint32_t){0}, &compilation->trie, BPF_ANY) < 0)
-        return fail_errno("cannot write weir_policy");
-    close_and_clear(&kernel->rules);
-    kernel->rules = TAKE_FD(compilation->trie);
+    if ((r = kernel_swap_rules(kernel, &compilation->trie)) < 0)
+        return r;
     return table_write(&compilation->ranges, "weir_ranges");
 }
 

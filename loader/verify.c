@@ -12,16 +12,12 @@
 
 int verify_maps(const struct kernel *kernel)
 {
-    struct bpf_map_info rules = {0};
     struct weir_config config;
-    uint32_t rules_id;
 
     if (bpf_map_lookup_elem(kernel->maps.config, &(uint32_t){0}, &config) < 0 ||
         memcmp(&config, &kernel->config, sizeof(config)) != 0)
         return fail(EIO, "weir_config is not what weir wrote");
-    if (bpf_map_lookup_elem(kernel->maps.policy, &(uint32_t){0}, &rules_id) < 0 ||
-        bpf_obj_get_info_by_fd(kernel->rules, &rules, &(uint32_t){sizeof(rules)}) < 0 ||
-        rules.id != rules_id)
+    if (!kernel_holds_rules(kernel, kernel->rules))
         return fail(EIO, "weir_policy does not hold the rules that weir wrote");
     return 0;
 }
