@@ -111,6 +111,9 @@ int lock_attach(struct supervisor *supervisor)
         return r;
     if (supervisor->earlier.count)
         leave_traces(supervisor, false);
+    if (supervisor->options->pod && supervisor->tc_hook == TC_HOOK_NONE)
+        return fail(EOPNOTSUPP, "without a TC hook the pod's other containers would be open; use a "
+                                "kernel with clsact, and do not set `route = stand-in`");
     return 0;
 }
 

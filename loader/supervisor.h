@@ -29,6 +29,7 @@ struct supervisor_options {
     void *sink_context;
     bool proxy_only;
     bool audit;
+    bool pod;     /* other cgroups share the network namespace, so TC is a must */
     bool machine; /* SHAPE_SELF may lock a whole machine */
 
     /* For the other shapes. The caller makes them, keeps the descriptors and removes them. */

@@ -2,12 +2,14 @@
 
 import os
 import signal
+import socket
 
 import pytest
 
 from testnet import LOCKER, PROXY, ROOT, WORKLOAD, wait_for
 from testnet.sandbox import SENTINEL
 
+CONTROL = "/run/weir/control.sock"
 MARK = ("touch", "/dev/shm/ran")
 
 
@@ -85,3 +87,43 @@ def test_the_entrypoint_starts_no_workload_when_anything_is_wrong(sandbox, user,
     assert complaint in result.stderr
     assert not sandbox.path(MARK[1]).exists()
     assert sandbox.sentinel() is None
+
+
+@pytest.mark.native_only(reason="nothing in it depends on the kernel")
+def test_exec_believes_no_listener_but_roots(sandbox):
+    sandbox.start(policy="allowed.example")
+    status = sandbox.weir("status", "--json").stdout
+    sandbox.kill_weir()
+    sandbox.path("/run/weir").chmod(0o777)
+    sandbox.path(CONTROL).unlink()
+
+    answer = sandbox.write("status.json", status)
+    listen = f"UNIX-LISTEN:{CONTROL},type={socket.SOCK_SEQPACKET},fork"
+    sandbox.spawn("socat", listen, f"SYSTEM:cat {answer}; sleep 600")
+    wait_for(lambda: "another user" in refuses(sandbox, user=ROOT, options=("--user", "dev")))
+
+
+@pytest.mark.native_only(reason="Python starts slowly there")
+def test_exec_closes_the_ways_that_no_hook_sees(sandbox):
+    sandbox.start(policy="allowed.example")
+    code = """if True:
+        import ctypes, os
+        libc = ctypes.CDLL(None, use_errno=True)
+        io_uring_enter = 426
+        print(libc.syscall(io_uring_enter, -1, 0, 0, 0, 0, 0), os.strerror(ctypes.get_errno()))
+        print(os.path.exists("/proc/self/fd/9"))
+    """
+    shell = "sh", "-c", 'exec "$@" 9</', "sh"
+    assert sandbox.run(*shell, "python3", "-c", code).stdout.endswith("True\n")
+    result = sandbox.run(*shell, "weir", "exec", "python3", "-c", code)
+    assert result.stdout == "-1 Operation not permitted\nFalse\n"
+
+
+def test_a_sidecar_does_not_start_without_tc(sandbox):
+    result = sandbox.start(
+        "--pod", policy="allowed.example", settings="route = stand-in", check=False
+    )
+    assert "other containers would be open" in result.stderr
+    assert sandbox.weir("wait-ready", check=False).returncode == 1
+    sandbox.start("--pod", settings="")
+    sandbox.weir("wait-ready")

@@ -1,8 +1,12 @@
 #include "user/cli/lifecycle.h"
 
+#include <fcntl.h>
+#include <string.h>
+
 #include "common/error.h"
+#include "common/text.h"
+#include "user/container/outside.h"
 #include "user/container/reaper.h"
-#include "user/container/service.h"
 #include "user/container/workload.h"
 #include "user/fleet/manifest.h"
 
@@ -28,38 +32,99 @@ static int run_as_entrypoint(struct service *service, const char *user, char *co
         return STATUS_NO_SANDBOX;
 
     int kept[] = {signals, service->companion};
-    int status = manifest_gate() ?: workload_enter(&account, kept, ARRAY_SIZE(kept)) ?: reaper_run(argv, signals, &before);
+    int status = manifest_gate() ?: workload_enter(&account, kept, ARRAY_SIZE(kept));
 
-    if (status < 0)
+    if (status < 0 || (status = reaper_run(argv, signals, &before)) < 0)
         status = no_sandbox();
     service_end(service);
     return status;
 }
 
-int lifecycle_start(const struct arguments *arguments, bool proxy_only)
+static int lock_from_outside(struct service *service, const struct arguments *arguments)
 {
-    const char *user = option_value(arguments, "user");
-    struct service service = {
+    AUTO_TARGET struct target target = TARGET_NONE;
+    const char *given = option_value(arguments, "pid");
+    char name[PATHS_NAME_MAX + 1];
+    uint64_t pid;
+    int r;
+
+    if (!text_to_number(given, 1, INT_MAX, &pid))
+        return command_misused(arguments, "\"%s\" is not the id of a running process", given);
+    text_format(name, sizeof(name), "pid-%lu", pid);
+    if ((r = lifecycle_open_target(arguments, option_value(arguments, "name") ?: name, (pid_t)pid,
+                                   service, &target)) < 0 ||
+        (r = target_inspect(&target, (pid_t)pid)) < 0)
+        return command_failed(r);
+    return outside_lock(service, &target);
+}
+
+int lifecycle_open_target(const struct arguments *arguments, const char *name, pid_t pid,
+                          struct service *service, struct target *target)
+{
+    const char *resolv_conf = option_value(arguments, "resolv-conf");
+    int r;
+
+    if (strcmp(name, PATHS_DEFAULT_SANDBOX) == 0)
+        return fail(EINVAL, "\"%s\" is the name of the host's own lock; choose another", name);
+    if ((r = paths_for(name, &service->options.paths)) < 0 || (r = target_open(pid, target)) < 0)
+        return r;
+    if (resolv_conf && (target->resolv_conf = open(resolv_conf, O_PATH | O_CLOEXEC)) < 0)
+        return fail_errno("%s", resolv_conf);
+    return 0;
+}
+
+void lifecycle_read_options(const struct arguments *arguments, struct service *service)
+{
+    struct supervisor_options *options = &service->options;
+    struct policy_sources *sources = &options->sources;
+
+    *service = (struct service){
         .mode = option_given(arguments, "foreground") ? SERVICE_FOREGROUND : SERVICE_DAEMON,
-        .options =
-            {
-                .shape = SHAPE_SELF,
-                .sources = {.use_default_file = true},
-                .proxy_only = proxy_only,
-                .audit = option_given(arguments, "audit"),
-                .machine = option_given(arguments, "machine"),
-            },
+        .watches_policy = option_given(arguments, "watch"),
+        .until = -1,
     };
-    struct policy_sources *sources = &service.options.sources;
+    options->shape = SHAPE_SELF;
+    options->proxy_only = option_given(arguments, "proxy-only");
+    options->audit = option_given(arguments, "audit");
+    options->pod = option_given(arguments, "pod");
+    options->machine = option_given(arguments, "machine");
+    paths_for(PATHS_DEFAULT_SANDBOX, &options->paths);
 
-    if (!user != !arguments->operand_count)
-        return command_misused(arguments, "--user and a command go together");
-    if (user && service.mode == SERVICE_FOREGROUND)
-        return command_misused(arguments, "--foreground does not go with a command");
-
+    sources->use_default_file = true;
     sources->files = option_list(arguments, "policy", &sources->file_count);
     sources->workspace = option_value(arguments, "workspace");
     sources->may_ask = sources->workspace != NULL;
-    paths_for(PATHS_DEFAULT_SANDBOX, &service.options.paths);
-    return user ? run_as_entrypoint(&service, user, arguments->operands) : service_start(&service);
+}
+
+static const char *find_misuse(const struct arguments *arguments)
+{
+    bool has_command = arguments->operand_count > 0;
+    bool has_pid = option_given(arguments, "pid");
+
+    if (option_given(arguments, "user") != has_command)
+        return "--user and a command go together";
+    if (has_command && option_given(arguments, "foreground"))
+        return "--foreground does not go with a command";
+    if (has_pid && (has_command || option_given(arguments, "machine")))
+        return "--pid goes with neither a command nor --machine";
+    if (!has_pid && (option_given(arguments, "name") || option_given(arguments, "resolv-conf")))
+        return "--name and --resolv-conf are for --pid";
+    return NULL;
+}
+
+int lifecycle_start(const struct arguments *arguments, bool proxy_only)
+{
+    const char *misuse = find_misuse(arguments);
+    struct service service;
+
+    if (misuse)
+        return command_misused(arguments, "%s", misuse);
+    lifecycle_read_options(arguments, &service);
+    service.options.proxy_only |= proxy_only;
+
+    if (option_given(arguments, "pid"))
+        return lock_from_outside(&service, arguments);
+    if (arguments->operand_count)
+        return run_as_entrypoint(&service, option_value(arguments, "user"), arguments->operands);
+    return service_start(&service);
 }

@@ -3,9 +3,11 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
+#include <string.h>
 
 #include "common/error.h"
 #include "user/cli/command.h"
+#include "user/container/policy_watch.h"
 #include "user/log/writer.h"
 
 #define FAREWELL_MILLISECONDS 5000
@@ -50,12 +52,15 @@ static void close_log(struct log *log)
         log_writer_free(log->writer);
 }
 
-static void announce(const struct supervisor *supervisor, FILE *out)
+static void announce(const struct supervisor *supervisor, const char *name, FILE *out)
 {
     char summary[256];
 
     supervisor_summarize(supervisor, summary, sizeof(summary));
-    fprintf(out, "weir: ready: %s\n", summary);
+    if (strcmp(name, PATHS_DEFAULT_SANDBOX) == 0)
+        fprintf(out, "weir: ready: %s\n", summary);
+    else
+        fprintf(out, "weir: ready: %s, as the sandbox %s\n", summary, name);
     fflush(out);
 }
 
@@ -65,7 +70,7 @@ static void detach(int last)
     AUTO_CLOSE int nothing = open("/dev/null", O_RDWR | O_CLOEXEC);
 
     setsid();
-    for (int fd = STDIN_FILENO; fd <= last; fd++)
+    for (int fd = STDIN_FILENO; nothing >= 0 && fd <= last; fd++)
         dup2(nothing, fd);
 }
 
@@ -85,6 +90,11 @@ static int supervise(struct service *service, int caller)
 
     if (!events)
         return command_failed(fail_errno("cannot make an event loop"));
+
+    AUTO(policy_watch_free) struct policy_watch *watch = NULL;
+
+    if (service->watches_policy && !(watch = policy_watch_new(&options->sources, events)))
+        return command_failed(fail_memory());
     signal(SIGPIPE, SIG_IGN);
     signal(SIGHUP, SIG_IGN);
     options->open_sink = open_log;
@@ -93,20 +103,34 @@ static int supervise(struct service *service, int caller)
     int r = supervisor_start(options, events, &supervisor);
     int status = r < 0 ? command_failed(r) : STATUS_SUCCESS;
 
+    if (r == -EROFS)
+        notice("with a read-only root, add --tmpfs /run --tmpfs " PATHS_LOG_DIRECTORY);
     if (!supervisor || (r < 0 && service->mode != SERVICE_DAEMON))
         return status;
 
     AUTO(event_free) struct event *terminate = end_on(events, SIGTERM, EV_SIGNAL);
     AUTO(event_free) struct event *interrupt = end_on(events, SIGINT, EV_SIGNAL);
-    AUTO(event_free) struct event *left = end_on(events, is_companion ? caller : -1, EV_READ);
+    AUTO(event_free)
+    struct event *ended = end_on(events, is_companion ? caller : service->until, EV_READ);
 
+    if (watch)
+        policy_watch_start(watch, supervisor);
     if (r == 0)
-        announce(supervisor, is_companion ? stderr : stdout);
+        announce(supervisor, options->paths.name, is_companion ? stderr : stdout);
     if (caller >= 0) {
         detach(is_companion ? STDOUT_FILENO : STDERR_FILENO);
         tell_caller(caller, status);
     }
     event_base_dispatch(events);
+    return status;
+}
+
+static int supervise_and_finish(struct service *service, int caller)
+{
+    int status = supervise(service, caller);
+
+    if (service->finish)
+        service->finish(service->context, status);
     return status;
 }
 
@@ -116,7 +140,7 @@ int service_start(struct service *service)
     char status;
 
     if (service->mode == SERVICE_FOREGROUND)
-        return supervise(service, -1);
+        return supervise_and_finish(service, -1);
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
         return command_failed(fail_errno("cannot make a socket pair"));
 
@@ -130,7 +154,7 @@ int service_start(struct service *service)
         sigemptyset(&none);
         sigprocmask(SIG_SETMASK, &none, NULL);
         close(ends[0]);
-        status = (char)supervise(service, ends[1]);
+        status = (char)supervise_and_finish(service, ends[1]);
         tell_caller(ends[1], status);
         exit(status);
     }

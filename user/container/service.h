@@ -12,6 +12,13 @@ enum service_mode {
 struct service {
     struct supervisor_options options;
     enum service_mode mode;
+    bool watches_policy;
+
+    int until; /* a descriptor that ends the supervisor when it becomes readable, or -1 */
+    /* If not NULL, called in the supervisor's process at its end, with start-up's exit status. */
+    void (*finish)(void *context, int status);
+    void *context;
+
     int companion; /* set by service_start(): the caller's line to a SERVICE_COMPANION */
 };
 

@@ -49,7 +49,9 @@ static int set_variables(json_t *variables)
 
 static int set_identity(const struct account *account)
 {
-    return set_variable("USER", account->name) ?: set_variable("LOGNAME", account->name) ?: set_variable("HOME", *account->home ? account->home : "/");
+    int r = set_variable("USER", account->name) ?: set_variable("LOGNAME", account->name);
+
+    return r ?: set_variable("HOME", *account->home ? account->home : "/");
 }
 
 /*

@@ -2,7 +2,7 @@
 
 static int start(const struct arguments *arguments)
 {
-    return lifecycle_start(arguments, option_given(arguments, "proxy-only"));
+    return lifecycle_start(arguments, false);
 }
 
 const struct command command_start = {
@@ -18,16 +18,22 @@ const struct command command_start = {
         "the sandbox could not be made.",
     .operands = "[--user USER -- CMD...]",
     .runs_command = true,
-    .example = "weir start --policy base-allowlist.txt\nweir start --user dev -- sleep infinity",
+    .example = "weir start --policy base-allowlist.txt\nweir start --user dev -- sleep infinity\n"
+               "weir start --name box --pid $(docker inspect -f '{{.State.Pid}}' box)",
     .options =
         (const struct command_option[]){
             OPTION_POLICY,
             {"workspace", "DIR", "also use its .sandbox-allowlist.txt, once approved", 0},
-            {"proxy-only", NULL, "no direct connections and no DNS for the workload", 0},
-            {"audit", NULL, "let unlisted public names through, and log them", 0},
+            OPTION_PROXY_ONLY,
+            OPTION_AUDIT,
+            OPTION_WATCH,
             OPTION_USER,
             OPTION_FOREGROUND,
             OPTION_MACHINE,
+            {"pod", NULL, "fail unless other containers on this network are held too", 0},
+            {"pid", "PID", "lock that process's container, from the host", 0},
+            {"name", "NAME", "with --pid, the sandbox's name (default pid-PID)", 0},
+            OPTION_RESOLV_CONF,
             {0},
         },
     .run = start,

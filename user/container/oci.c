@@ -1,0 +1,95 @@
+#include "user/container/oci.h"
+
+#include <string.h>
+
+#include "common/error.h"
+#include "loader/capability.h"
+#include "loader/settings.h"
+
+#define RANDOM_ID_LENGTH 64
+#define SHORT_ID_LENGTH 12
+
+int oci_read_state(FILE *input, struct oci_state *state)
+{
+    json_error_t error;
+    AUTO(json_decref) json_t *fields = json_loadf(input, JSON_DISABLE_EOF_CHECK, &error);
+    const char *id, *status, *bundle;
+
+    *state = (struct oci_state){0};
+    if (!fields || json_unpack_ex(fields, &error, 0, "{s:s, s:s, s:s, s?i}", "id", &id, "status",
+                                  &status, "bundle", &bundle, "pid", &state->pid) < 0)
+        return fail(EINVAL,
+                    "standard input is not a container's state (%s); this command is for an OCI "
+                    "runtime to run",
+                    error.text);
+
+    /* An engine's ids are random. Others were chosen, and may differ only at the end. */
+    bool is_random = strspn(id, "0123456789abcdef") == RANDOM_ID_LENGTH;
+
+    if (!text_format(state->name, sizeof(state->name), "%.*s",
+                     is_random ? SHORT_ID_LENGTH : PATH_MAX, id) ||
+        !text_copy(state->bundle, sizeof(state->bundle), bundle))
+        return fail(EINVAL, "the container's id or the path of its bundle is too long");
+    state->has_stopped = strcmp(status, "stopped") == 0;
+    return 0;
+}
+
+static int check_capabilities(const json_t *config)
+{
+    const json_t *sets = json_object_get(json_object_get(config, "process"), "capabilities");
+    const json_t *name;
+    uint64_t held = 0;
+    size_t i;
+
+    /* runc then leaves the process all of its own. */
+    if (!sets)
+        return target_check_capabilities(UINT64_MAX);
+    json_array_foreach(json_object_get(sets, "bounding"), i, name) {
+        cap_value_t capability;
+
+        if (cap_from_name(json_string_value(name) ?: "", &capability) == 0 && capability < 64)
+            held |= UINT64_C(1) << capability;
+    }
+    return target_check_capabilities(held);
+}
+
+/* Paths in config.json may be relative to the bundle. */
+static const char *from_bundle(const struct oci_state *state, const char *path, char out[PATH_MAX])
+{
+    return *path == '/' || !text_format(out, PATH_MAX, "%s/%s", state->bundle, path) ? path : out;
+}
+
+static int open_resolv_conf(const struct oci_state *state, const json_t *config,
+                            struct target *target)
+{
+    const char *source = NULL;
+    const json_t *mount;
+    char path[PATH_MAX];
+    size_t i;
+
+    json_array_foreach(json_object_get(config, "mounts"), i, mount) {
+        if (strcmp(json_member_text(mount, "destination", ""), SETTINGS_RESOLVERS_PATH) == 0)
+            source = json_member_text(mount, "source", NULL);
+    }
+    if (source)
+        return target_open_resolv_conf(target, "/", from_bundle(state, source, path));
+
+    const char *root = json_member_text(json_object_get(config, "root"), "path", "rootfs");
+
+    return target_open_resolv_conf(target, from_bundle(state, root, path), SETTINGS_RESOLVERS_PATH);
+}
+
+int oci_inspect(const struct oci_state *state, struct target *target)
+{
+    char buffer[PATH_MAX];
+    const char *path = from_bundle(state, "config.json", buffer);
+    json_error_t error;
+    AUTO(json_decref) json_t *config = json_load_file(path, 0, &error);
+
+    if (!config)
+        return fail(EINVAL, "%s: %s", path, error.text);
+
+    int r = check_capabilities(config);
+
+    return r < 0 || target->resolv_conf >= 0 ? r : open_resolv_conf(state, config, target);
+}

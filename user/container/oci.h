@@ -1,0 +1,21 @@
+/* What an OCI runtime tells a hook: the container's state, and its bundle's config.json. */
+#pragma once
+
+#include "common/json.h"
+#include "loader/paths.h"
+#include "user/container/target.h"
+
+struct oci_state {
+    char name[PATHS_NAME_MAX + 1]; /* the id, shortened as engines show it */
+    bool has_stopped;
+    pid_t pid;
+    char bundle[PATH_MAX];
+};
+
+int oci_read_state(FILE *input, struct oci_state *state);
+
+/*
+ * The counterpart of target_inspect(). At createRuntime the process is still the runtime's, with
+ * its capabilities and the host's root, so the bundle has to say what the container will have.
+ */
+int oci_inspect(const struct oci_state *state, struct target *target);

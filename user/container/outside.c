@@ -1,0 +1,173 @@
+#include "user/container/outside.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+
+#include "common/error.h"
+#include "loader/control.h"
+#include "loader/place.h"
+#include "user/cli/command.h"
+
+#define WORKER_CGROUP_PREFIX "weir-worker-"
+
+/* The supervisor of a container that has just ended needs a moment to go. */
+#define PAUSE_MICROSECONDS 20000
+#define PAUSES 150
+
+struct outside {
+    const struct target *target;
+    struct paths *paths;
+    char worker_cgroup[PATH_MAX];
+    char resolv_conf[32];
+    bool is_held_by_neighbour;
+};
+
+static bool is_inode_of(int fd, const json_t *status, const char *member)
+{
+    struct stat file;
+
+    return fstat(fd, &file) == 0 &&
+           file.st_ino == (ino_t)json_integer_value(json_object_get(status, member));
+}
+
+/* A network namespace has room for one supervisor, and a pod's containers share theirs. */
+static int find_earlier_lock(void *context, const struct paths *paths)
+{
+    struct outside *outside = context;
+    AUTO(json_decref) json_t *status = NULL;
+
+    if (control_command(paths, "status", &status) < 0 ||
+        !is_inode_of(outside->target->network_namespace, status, "network_namespace"))
+        return 0;
+    if (is_inode_of(outside->target->cgroup, status, "cgroup_id")) {
+        *outside->paths = *paths;
+        return 0;
+    }
+    if (!json_is_true(json_object_get(status, "whole")) ||
+        strcmp(json_member_text(status, "gate", "cgroup"), "cgroup") == 0)
+        return fail(EBUSY,
+                    "the sandbox %s has this network namespace, and its lock does not hold "
+                    "other cgroups; see `weir status --sandbox %s`",
+                    paths->name, paths->name);
+    notice("the sandbox %s holds this network namespace already, with its own policy", paths->name);
+    outside->is_held_by_neighbour = true;
+    return 0;
+}
+
+/* Taking over from another container's supervisor would mix up their maps and sockets. */
+static int wait_for_name(const struct outside *outside)
+{
+    for (int i = 0; i < PAUSES; i++) {
+        AUTO(json_decref) json_t *status = NULL;
+
+        if (control_command(outside->paths, "status", &status) == -ECONNREFUSED ||
+            is_inode_of(outside->target->cgroup, status, "cgroup_id"))
+            return 0;
+        usleep(PAUSE_MICROSECONDS);
+    }
+    return fail(EINVAL, "another sandbox is named %s; choose another --name", outside->paths->name);
+}
+
+/* A supervisor holds a lock on its worker's cgroup, so one without was left by a crash. */
+static void remove_abandoned_cgroups(DIR *parent, int parent_fd)
+{
+    for (const struct dirent *entry; (entry = readdir(parent));) {
+        if (!text_starts_with(entry->d_name, WORKER_CGROUP_PREFIX))
+            continue;
+
+        AUTO_CLOSE int cgroup = openat(parent_fd, entry->d_name, O_RDONLY | O_CLOEXEC);
+
+        if (cgroup >= 0 && flock(cgroup, LOCK_EX | LOCK_NB) == 0)
+            unlinkat(parent_fd, entry->d_name, AT_REMOVEDIR);
+    }
+}
+
+/* Under the caller's own cgroup, so that whatever manages the supervisor has the worker too. */
+static int make_worker_cgroup(char path[PATH_MAX])
+{
+    char own[PATH_MAX];
+    int r = place_find_cgroup(0, own);
+
+    if (r < 0)
+        return r;
+
+    AUTO(closedir) DIR *parent = opendir(own);
+    int parent_fd = parent ? dirfd(parent) : -1;
+
+    if (parent_fd < 0)
+        return fail_errno("cannot open the cgroup %s", own);
+
+    remove_abandoned_cgroups(parent, parent_fd);
+
+    /* Another start may take the new cgroup for abandoned before it is locked. */
+    for (int attempt = 0; attempt < PAUSES; attempt++) {
+        if (!text_format(path, PATH_MAX, "%s/" WORKER_CGROUP_PREFIX "XXXXXX", own) ||
+            !mkdtemp(path))
+            break;
+
+        AUTO_CLOSE int cgroup = open(path, O_RDONLY | O_CLOEXEC);
+
+        if (cgroup >= 0 && flock(cgroup, LOCK_EX | LOCK_NB) == 0 && access(path, F_OK) == 0)
+            return TAKE_FD(cgroup);
+    }
+    return fail_errno("cannot make a cgroup for the worker under %s", own);
+}
+
+void outside_remove_files(const struct paths *paths)
+{
+    AUTO(json_decref) json_t *status = NULL;
+    AUTO(closedir) DIR *folder = opendir(paths->directory);
+    int folder_fd = folder ? dirfd(folder) : -1;
+
+    if (folder_fd < 0)
+        return;
+
+    AUTO_CLOSE int turn = openat(folder_fd, "start.lock", O_RDONLY | O_CLOEXEC);
+
+    if (flock(turn, LOCK_EX | LOCK_NB) < 0 ||
+        control_command(paths, "status", &status) != -ECONNREFUSED)
+        return;
+    for (const struct dirent *entry; (entry = readdir(folder));)
+        unlinkat(folder_fd, entry->d_name, 0);
+    rmdir(paths->directory);
+}
+
+/* The programs need no undoing: they go with the container's cgroup and interfaces. */
+static void clean_up(void *context, int status)
+{
+    const struct outside *outside = context;
+
+    rmdir(outside->worker_cgroup);
+    if (status == STATUS_SUCCESS)
+        outside_remove_files(outside->paths);
+}
+
+int outside_lock(struct service *service, const struct target *target)
+{
+    struct supervisor_options *options = &service->options;
+    struct outside outside = {.target = target, .paths = &options->paths};
+    int r = paths_for_each_running(find_earlier_lock, &outside);
+
+    if (r < 0)
+        return command_failed(r);
+    if (outside.is_held_by_neighbour)
+        return STATUS_SUCCESS;
+    if ((r = wait_for_name(&outside)) < 0 || (r = make_worker_cgroup(outside.worker_cgroup)) < 0)
+        return command_failed(r);
+
+    AUTO_CLOSE int worker_cgroup = r;
+
+    text_format(outside.resolv_conf, sizeof(outside.resolv_conf), "/proc/self/fd/%d",
+                target->resolv_conf);
+    options->shape = SHAPE_CONTAINER;
+    options->network_namespace = target->network_namespace;
+    options->workload_cgroup = target->cgroup;
+    options->worker_cgroup = worker_cgroup;
+    options->resolv_conf = outside.resolv_conf;
+    service->until = target->process;
+    service->finish = clean_up;
+    service->context = &outside;
+    return service_start(service);
+}
