@@ -12,7 +12,8 @@ TEST_CLIENTS     := $(addprefix $(BUILD)/clients/,Fetch.class fetch-go relay-mus
 test: ## Install what is missing and run every test, here and in virtual machines
 	@$(MAKE) --no-print-directory deps
 	@$(MAKE_PARALLEL) test-programs
-	@$(MAKE) --no-print-directory -j1 test-unit test-kernel test-cli test-e2e
+	@$(MAKE) --no-print-directory -j1 check-sync test-unit test-kernel test-cli test-e2e \
+	    test-containers
 	@$(MAKE) --no-print-directory vmtests
 
 quick: ## Build, and run the tests that need no privilege

@@ -157,9 +157,26 @@ class Podman(Engine):
 
     def _start(self) -> None:
         self.host.write("/etc/containers/containers.conf", _PODMAN)
+        self.host.call(self._excuse_missing_controllers, ROOT)
         # Podman 4.3's own profile allows bpf() only with CAP_SYS_ADMIN.
         profile = json.loads(Path("/usr/share/containers/seccomp.json").read_text())
         for rule in profile["syscalls"]:
             rule["names"] = [name for name in rule["names"] if name != "bpf"]
         profile["syscalls"].append({"names": ["bpf"], "action": "SCMP_ACT_ALLOW"})
         self.host.write(self.seccomp, json.dumps(profile))
+
+    def play(self, manifest: str, *flags: Argument) -> None:
+        """`kube play` of one pod."""
+        self("kube", "play", "--start=false", *flags, "-", input=manifest)
+        pod = self("pod", "ps", "--latest", "--quiet", "--no-trunc").stdout.strip()
+        # Without systemd, Podman 4.3 denies every device to the pod's cgroup. runc makes a new one.
+        self.host.path(f"/sys/fs/cgroup/libpod_parent/{pod}").rmdir()
+        self("pod", "start", pod)
+
+    def _excuse_missing_controllers(self) -> None:
+        """For a pod, Podman 4.3 enables every controller, and fails if there is none."""
+        root = Path("/sys/fs/cgroup")
+        if not (root / "cgroup.controllers").read_text().split():
+            (root / "libpod_parent").mkdir()
+            for cgroup in root, root / "libpod_parent":
+                linux.mount("/dev/null", cgroup / "cgroup.subtree_control", flags=linux.MS_BIND)
