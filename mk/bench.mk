@@ -1,0 +1,18 @@
+# The benchmarks and the soak. docs/performance.md describes them.
+
+BENCH = $(AS_ROOT) env PYTHONPATH=tests WEIR=$(WEIR) $(PYTHON) -B -m
+BENCH_PROGRAMS := $(addprefix $(BUILD)/bench/,load serve)
+
+.PHONY: bench
+
+bench: ## Compare weir with Squid and HAProxy. B='WORD...' chooses; B=--help lists the words
+	@tools/install-packages build demo bench
+	@$(MAKE_PARALLEL) all $(BENCH_PROGRAMS) $(BUILD)/bench/squid
+	@$(BENCH) bench $(B)
+
+$(BENCH_PROGRAMS): $(BUILD)/bench/%: tests/bench/%.c tests/bench/exchange.h
+	$(call say,CC,$<) $(CC) $(CPPFLAGS) $(WARNINGS) $(CFLAGS) -o $@ $<
+
+$(BUILD)/bench/squid:
+	@tools/unpack-debian $(HOST_ARCH) $@-unpacked/root squid-openssl
+	@cp -L $@-unpacked/root/usr/sbin/squid $@ && rm -rf $@-unpacked

@@ -1,0 +1,1 @@
+"""The benchmarks and the soak. docs/performance.md gives the method."""

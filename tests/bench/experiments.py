@@ -1,0 +1,128 @@
+"""What is measured.
+
+An experiment is a context manager. It sets one contender up and yields a turn: a function that
+measures once and returns a value for each of the experiment's rows.
+"""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from .contenders import CONTENDERS, Contender
+from .lab import Lab
+
+Turn = Callable[[], dict[str, float]]
+Kind = type[Contender]
+
+TURN_MILLISECONDS = 60
+FEW_RULES, MANY_RULES = 10, 100_000
+TUNNELS = 9000
+MIB, GIB = 1 << 20, 1 << 30
+
+
+@dataclass(frozen=True)
+class Experiment:
+    prepare: Callable[[Lab, Kind], contextlib.AbstractContextManager[Turn]]
+    rounds: int
+    contenders: list[str]
+
+
+EXPERIMENTS: dict[str, Experiment] = {}
+Preparation = Callable[[Lab, Kind], Iterator[Turn]]
+
+
+def experiment(rounds: int, contenders: str = "") -> Callable[[Preparation], None]:
+    def register(prepare: Preparation) -> None:
+        EXPERIMENTS[prepare.__name__.replace("_", "-")] = Experiment(
+            contextlib.contextmanager(prepare), rounds, contenders.split() or list(CONTENDERS)
+        )
+
+    return register
+
+
+def microseconds_each(contender: Contender, job: str) -> float:
+    count, seconds = contender.load(job, TURN_MILLISECONDS)
+    return seconds / count * 1e6
+
+
+@experiment(rounds=41)
+def download(lab: Lab, kind: Kind) -> Iterator[Turn]:
+    def turn() -> dict[str, float]:
+        before = contender.cpu_seconds()
+        size, seconds = contender.load("download", TURN_MILLISECONDS)
+        cpu = contender.cpu_seconds() - before
+        # The client's first 16 MiB are not timed, but they cost CPU.
+        return {"download": size / seconds / GIB, "cpu": cpu * 1e3 / ((size + 16 * MIB) / GIB)}
+
+    with kind(lab, FEW_RULES) as contender:
+        yield turn
+
+
+@experiment(rounds=21)
+def upload(lab: Lab, kind: Kind) -> Iterator[Turn]:
+    def turn() -> dict[str, float]:
+        size, seconds = contender.load("upload", TURN_MILLISECONDS)
+        return {"upload": size / seconds / GIB}
+
+    with kind(lab, FEW_RULES) as contender:
+        yield turn
+
+
+@experiment(rounds=41)
+def connections(lab: Lab, kind: Kind) -> Iterator[Turn]:
+    with kind(lab, FEW_RULES) as contender:
+        yield lambda: {"connections": 1e6 / microseconds_each(contender, "connect")}
+
+
+@experiment(rounds=31)
+def round_trip(lab: Lab, kind: Kind) -> Iterator[Turn]:
+    with kind(lab, FEW_RULES) as contender:
+        yield lambda: {"round-trip": microseconds_each(contender, "ping")}
+
+
+@experiment(rounds=3, contenders="proxy squid haproxy")
+def memory(lab: Lab, kind: Kind) -> Iterator[Turn]:
+    def turn() -> dict[str, float]:
+        with kind(lab, FEW_RULES) as contender, contender.loading("hold", TUNNELS) as client:
+            assert client.stdout and client.stdout.readline()
+            return {"memory": contender.resident_bytes() / MIB}
+
+    yield turn
+
+
+def starting(lab: Lab, kind: Kind, rule_count: int) -> float:
+    with kind(lab, rule_count) as contender:
+        contender.load("ping", 0)
+        return contender.start_seconds * 1e3
+
+
+@experiment(rounds=11, contenders="direct proxy squid haproxy")
+def start(lab: Lab, kind: Kind) -> Iterator[Turn]:
+    yield lambda: {"start": starting(lab, kind, FEW_RULES)}
+
+
+@experiment(rounds=5, contenders="direct proxy squid haproxy")
+def start_large(lab: Lab, kind: Kind) -> Iterator[Turn]:
+    yield lambda: {"start-large": starting(lab, kind, MANY_RULES)}
+
+
+@experiment(rounds=5, contenders="direct proxy squid")
+def reload(lab: Lab, kind: Kind) -> Iterator[Turn]:
+    def turn() -> dict[str, float]:
+        contender.change_rules()
+        with contender.loading("watch", 1) as client:
+            assert client.stdout and client.stdout.readline()
+            seconds = contender.time(contender.reload, contender.user)
+            longest = float(client.communicate()[0].split()[1])
+        return {"reload": seconds * 1e3, "stall": longest * 1e3}
+
+    with kind(lab, MANY_RULES) as contender:
+        yield turn
+
+
+@experiment(rounds=21, contenders="direct proxy")
+def verdict(lab: Lab, kind: Kind) -> Iterator[Turn]:
+    with kind(lab, FEW_RULES) as few, kind(lab, MANY_RULES) as many:
+        yield lambda: {
+            "verdict": microseconds_each(many, "connect") / microseconds_each(few, "connect")
+        }

@@ -1,0 +1,80 @@
+"""The test network, set up alike for every contender, with the benchmarks' server on it."""
+
+import functools
+import os
+import random
+import shutil
+import string
+from pathlib import Path
+from typing import Any
+
+from testnet import ROOT, WEIR, Network, Sandbox, client_hello
+from testnet.daemons import wait_until_listening
+from testnet.paths import PROGRAMS
+
+BUILT = WEIR.parent / "bench"
+
+LOAD_HOST, LOAD_ADDRESS = "s199-v4.srv.example", "203.0.113.199"
+WEB_HOST = "v4.example"
+WILDCARD = "allowed.example"
+
+# Settings of each network namespace. Reno is the one congestion control that any namespace may
+# choose, and the one that weir's listeners use anyway. Without TIME_WAIT, no round runs short of
+# ports because of an earlier one.
+SYSCTLS = {
+    "tcp_congestion_control": "reno",
+    "tcp_max_tw_buckets": "0",
+    "ip_local_port_range": "10000 65000",
+}
+
+
+def _set_sysctls() -> None:
+    for name, value in SYSCTLS.items():
+        Path("/proc/sys/net/ipv4", name).write_text(value)
+
+
+def share_priority(pid: int) -> None:
+    """Gives this process's nice value to the session that `pid` leads.
+
+    Where Linux groups by session, a process's own value counts only within its session.
+    """
+    group = Path(f"/proc/{pid}/autogroup")
+    if (nice := os.getpriority(os.PRIO_PROCESS, 0)) < 0 and group.exists():
+        group.write_text(str(nice))
+
+
+@functools.cache
+def rules(count: int) -> list[str]:
+    """An allowlist that weir and Squid both read: the hosts in use among seeded random names."""
+    chance = random.Random(count)
+
+    def label() -> str:
+        return "".join(chance.choices(string.ascii_lowercase, k=chance.randint(4, 12)))
+
+    names = [LOAD_HOST, WEB_HOST, f".{WILDCARD}"]
+    names += [
+        f"{chance.choice(('.', 'api.', 'cdn.', ''))}{label()}{number}.example"
+        for number in range(count - len(names))
+    ]
+    chance.shuffle(names)
+    return names
+
+
+class Lab(Network):
+    def __init__(self) -> None:
+        super().__init__()
+        _set_sysctls()
+        for program in BUILT.iterdir():
+            if program.is_file():
+                shutil.copy(program, PROGRAMS)
+        self.hello = self.folder() / "hello"
+        self.hello.write_bytes(client_hello(LOAD_HOST))
+        server = self.spawn("serve", LOAD_ADDRESS, 443)
+        wait_until_listening(server, LOAD_ADDRESS, 443)
+        for daemon in server, self.web.process, self.dns.process:
+            share_priority(daemon.pid)
+
+    def sandbox(self, **options: Any) -> Sandbox:
+        box = super().sandbox(**options)
+        box.call(_set_sysctls, ROOT)
+        return box
