@@ -34,12 +34,19 @@
     X(SNI_MISMATCH,    "sni-mismatch",           "the server name is not the host that was asked for") \
     X(ECH,             "ech",                    "the ClientHello may hide another name; add `ech` to the rule to tolerate that") \
     X(REVOKED,         "revoked",                "the rule that allowed this connection is gone") \
-    X(METHOD,          "method-not-allowed",     "the proxy serves CONNECT only") \
+    X(METHOD,          "method-not-allowed",     "the proxy serves CONNECT, and plain HTTP under an `http` rule") \
     X(BAD_REQUEST,     "bad-request",            "the request is malformed or too large") \
     X(TIMEOUT,         "timeout",                "the client did not finish its request or ClientHello in time") \
     X(UNRESOLVED,      "unresolved",             "the name is allowed but does not resolve") \
     X(UNREACHABLE,     "unreachable",            "the name is allowed but none of its addresses answers") \
-    X(OVERLOADED,      "overloaded",             "a limit on connections, questions or memory was reached")
+    X(OVERLOADED,      "overloaded",             "a limit on connections, questions or memory was reached") \
+    X(READ_ONLY,       "read-only",              "the host is read-only: no push, publish, upload or change of protocol") \
+    X(HOST_MISMATCH,   "host-mismatch",          "the request's Host is not the host that was connected to") \
+    X(NOT_HTTP_1,      "not-http-1",             "weir decrypts this host, which needs HTTP/1.1 over TLS 1.2 or later") \
+    X(RELAY_NOT_TRUSTED, "relay-not-trusted",    "the client left the handshake; it may not trust weir's authority, which is in $SSL_CERT_FILE") \
+    X(SERVER_CERTIFICATE, "server-certificate",  "the server's certificate is not valid for this name, or its issuer is not trusted") \
+    X(BAD_RESPONSE,    "bad-response",           "the server's answer is missing or malformed") \
+    X(COMPRESSED,      "compressed-response",    "the server compressed its answer, so weir cannot keep the credential out of it")
 /* clang-format on */
 
 enum reason {

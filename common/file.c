@@ -114,3 +114,10 @@ int file_remove(const char *path)
         return fail_errno("cannot remove %s", path);
     return 0;
 }
+
+int file_seal(int fd)
+{
+    if (fcntl(fd, F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_GROW | F_SEAL_SHRINK | F_SEAL_SEAL) < 0)
+        return fail_errno("cannot seal a file in memory");
+    return 0;
+}

@@ -27,3 +27,7 @@ int file_make_directories(const char *path, mode_t mode);
 
 /* Removes a file. One that is not there is no failure. */
 int file_remove(const char *path);
+
+/* Makes a file from memfd_create() unchangeable, so that it can be lent to a less trusted process.
+ */
+int file_seal(int fd);

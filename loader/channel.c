@@ -18,6 +18,8 @@ size_t channel_message_size(const struct channel_message *message)
         return HEADER_SIZE + sizeof(message->setup);
     case CHANNEL_LISTENER:
         return HEADER_SIZE + sizeof(message->listener);
+    case CHANNEL_FILE:
+        return HEADER_SIZE + sizeof(message->file);
     case CHANNEL_RULES:
         return HEADER_SIZE + sizeof(message->rules);
     case CHANNEL_REPORTED:

@@ -24,6 +24,7 @@ enum channel_type {
     CHANNEL_SETUP,
     CHANNEL_LISTENER, /* with the socket, non-blocking */
     CHANNEL_RULES,    /* with the policy's image */
+    CHANNEL_FILE,     /* with the file, before the rules that need it */
     CHANNEL_GRANTED,
     CHANNEL_REPORTED,
     /* To the supervisor. */
@@ -59,6 +60,14 @@ enum channel_listener_kind {
 };
 
 #define CHANNEL_STAND_IN_FILE_SIZE (32 << 20)
+
+/* Sealed files for the relay, which it gets only if some host is decrypted. */
+enum channel_file {
+    CHANNEL_FILE_AUTHORITY,   /* loader/authority.h */
+    CHANNEL_FILE_ROOTS,       /* PEM text */
+    CHANNEL_FILE_CREDENTIALS, /* loader/credentials.h */
+    CHANNEL_FILE_COUNT,
+};
 
 /* The worker closes the tunnels that the new rules no longer allow, then answers. */
 struct channel_rules {
@@ -111,6 +120,7 @@ struct channel_message {
     union {
         struct channel_setup setup;
         enum channel_listener_kind listener;
+        enum channel_file file;
         struct channel_rules rules;
         struct channel_grant grant;
         struct channel_granted granted;

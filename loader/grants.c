@@ -88,10 +88,11 @@ static size_t shares_of(const struct grants *grants, const struct grant *grant,
 
     for (size_t i = 0; i < port_count; i++) {
         unsigned flags = policy_match_name(policy, grant->key.name, ports[i]).flags;
-        enum weir_access access = flags & POLICY_TCP ? ACCESS_ANY : ACCESS_TLS;
+        enum weir_access proxy = flags & (POLICY_TCP | POLICY_HTTP) ? ACCESS_ANY : ACCESS_TLS;
+        enum weir_access workload = policy_needs_relay(flags) ? ACCESS_NONE : proxy;
 
         if (flags & POLICY_PRIVATE || !grant->is_private)
-            shares[count++] = (struct share){ports[i], access, access, flags & POLICY_PRIVATE};
+            shares[count++] = (struct share){ports[i], workload, proxy, flags & POLICY_PRIVATE};
     }
     if (grants->book->audit && !grant->is_private)
         shares[count++] = (struct share){WEIR_ANY_PORT, ACCESS_ANY, ACCESS_ANY, false};

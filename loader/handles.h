@@ -10,7 +10,7 @@
 enum handle_kind {
     HANDLE_PROGRAM,
     HANDLE_MAP,
-    HANDLE_LISTENER,
+    HANDLE_LISTENER, /* or a file in memory that the worker uses */
     HANDLE_KIND_COUNT,
 };
 

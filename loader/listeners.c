@@ -44,7 +44,8 @@ static int inherit(struct handles *earlier, int type, const struct sockaddr_stor
         struct stat status;
 
         if (handle->kind == HANDLE_LISTENER && fstat(handle->fd, &status) == 0 &&
-            (address ? is_socket_at(handle->fd, type, address, size) : S_ISREG(status.st_mode)))
+            (address ? is_socket_at(handle->fd, type, address, size)
+                     : status.st_size == CHANNEL_STAND_IN_FILE_SIZE))
             return TAKE_FD(handle->fd);
     }
     return -1;

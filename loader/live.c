@@ -119,12 +119,15 @@ static int change_compile(const struct supervisor *supervisor, struct change *ch
                          &change->extended);
 }
 
-static int change_apply(struct supervisor *supervisor, struct change *change)
+static int change_apply(struct supervisor *supervisor, struct change *change, FILE *diagnostics)
 {
     struct policy *policy = change->extended ?: change->base ?: supervisor->base;
     const struct kernel *kernel = supervisor->kernel;
     int old_rules = kernel ? kernel->rules : -1;
-    int r;
+    int r = trust_update(supervisor, policy, diagnostics);
+
+    if (r < 0)
+        return r;
 
     /* What the old rules decided is logged with the old rules' lines. */
     if (supervisor->journal)
@@ -166,7 +169,7 @@ static void on_expiry(UNUSED int fd, UNUSED short what, void *context)
     if (r == 0 && change.live->count == supervisor->live->count)
         schedule_expiry(supervisor);
     else if (r < 0 || change_compile(supervisor, &change, NULL) < 0 ||
-             change_apply(supervisor, &change) < 0)
+             change_apply(supervisor, &change, NULL) < 0)
         supervisor_fail(supervisor);
 }
 
@@ -199,7 +202,8 @@ int live_reload(struct supervisor *supervisor, bool forget_live, FILE *diagnosti
         return r;
     if (forget_live)
         change.live->count = 0;
-    return change_compile(supervisor, &change, diagnostics) ?: change_apply(supervisor, &change);
+    return change_compile(supervisor, &change, diagnostics)
+               ?: change_apply(supervisor, &change, diagnostics);
 }
 
 /* False for a preset, which is not one rule. */
@@ -290,7 +294,7 @@ int live_add(struct supervisor *supervisor, const char *text, uint64_t seconds, 
         (r = refuse_if_denied(change.extended, rule.text)) < 0 ||
         (save && (r = change_save(supervisor, &change, rule.text, diagnostics)) < 0))
         return r;
-    return change_apply(supervisor, &change);
+    return change_apply(supervisor, &change, diagnostics);
 }
 
 int live_set_cut(struct supervisor *supervisor, bool cut)

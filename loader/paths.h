@@ -6,6 +6,9 @@
 #define PATHS_LOG_DIRECTORY "/var/log/weir"
 #define PATHS_DEFAULT_LOG PATHS_LOG_DIRECTORY "/egress.jsonl"
 
+/* In a sandbox's directory: the certificates for its workload. */
+#define PATHS_TRUST_FOLDER "trust"
+
 /* The name of the sandbox that `weir start` makes of its own namespace. */
 #define PATHS_DEFAULT_SANDBOX "default"
 #define PATHS_NAME_MAX 48

@@ -114,6 +114,8 @@ static int on_hand_over(struct exchange *exchange)
     for (size_t i = 0; i < supervisor->listener_count; i++)
         handles_add(handles, HANDLE_LISTENER,
                     fcntl(supervisor->listeners[i].fd, F_DUPFD_CLOEXEC, 0));
+    handles_add(handles, HANDLE_LISTENER,
+                fcntl(supervisor->trust.authority_file, F_DUPFD_CLOEXEC, 0));
     for (size_t i = 0; i < handles->count; i++)
         json_array_append_new(kinds, json_integer(handles->list[i].kind));
     json_object_set_new(exchange->reply, "handles", kinds);

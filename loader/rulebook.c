@@ -22,6 +22,8 @@ struct ruling rulebook_judge_name(const struct rulebook *book, const char *name,
     if (book->audit && ruling.reason == REASON_UNLISTED) {
         ruling.verdict = VERDICT_WOULD_REFUSE;
         ruling.flags = port == POLICY_TLS_PORT ? POLICY_ECH : POLICY_TCP;
+        if (port == POLICY_TLS_PORT && policy_has_credential(book->policy, name))
+            ruling.flags |= POLICY_CREDENTIAL;
     }
     return ruling;
 }

@@ -181,7 +181,7 @@ static json_t *describe_environment(const struct supervisor *supervisor)
 {
     json_t *variables = json_object();
 
-    for (char **each = supervisor->environment; each && *each; each++) {
+    for (char **each = supervisor->environment.items; each && *each; each++) {
         size_t length = strcspn(*each, "=");
 
         json_object_setn_new(variables, *each, length, json_text(*each + length + 1));

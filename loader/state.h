@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/json.h"
+#include "loader/authority.h"
 #include "loader/grants.h"
 #include "loader/settings.h"
 #include "loader/supervisor.h"
@@ -32,6 +33,14 @@ struct worker {
     uint32_t rules_sent;
     uint32_t rules_applied;
     uint64_t restarts;
+};
+
+struct trust {
+    struct text_list domains; /* that the authority vouches for; with none, nothing is decrypted */
+    struct authority authority;
+    int authority_file;
+    int roots;
+    char seed[33]; /* of the placeholders */
 };
 
 enum timer {
@@ -73,7 +82,8 @@ struct supervisor {
     struct live_rules *live;
     struct rulebook book;
     struct grants *grants;
-    char **environment;
+    struct trust trust;
+    struct text_list environment;
 
     size_t listener_count;
     struct listener listeners[LISTENERS_MAX];
@@ -149,7 +159,16 @@ json_t *status_collect(struct supervisor *supervisor);
 /* environment.c */
 
 int environment_update(struct supervisor *supervisor);
-void environment_release(struct supervisor *supervisor);
+
+/* trust.c */
+
+/* Makes the authority and the workload's files fit `policy`, before that is put into force. */
+int trust_update(struct supervisor *supervisor, const struct policy *policy, FILE *diagnostics);
+
+/* Adds the variables that name those files, and the placeholders. */
+int trust_add_variables(const struct supervisor *supervisor, struct text_list *variables);
+
+void trust_release(struct supervisor *supervisor);
 
 /* requests.c */
 

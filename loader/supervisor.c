@@ -220,6 +220,7 @@ int supervisor_start(const struct supervisor_options *options, struct event_base
         .network_watch = -1,
         .stand_in_link = -1,
         .worker.channel = -1,
+        .trust = {.authority_file = -1, .roots = -1},
     };
     strftime(supervisor->started, sizeof(supervisor->started), "%FT%TZ", gmtime(&now));
 
@@ -316,7 +317,8 @@ void supervisor_free(struct supervisor *supervisor)
     control_server_free(supervisor->control);
     listeners_close(supervisor);
     handles_close(&supervisor->earlier);
-    environment_release(supervisor);
+    text_list_clear(&supervisor->environment);
+    trust_release(supervisor);
     grants_free(supervisor->grants);
     live_release(supervisor);
     kernel_free(supervisor->kernel);

@@ -4,6 +4,7 @@
 #include <event2/event.h>
 
 #include "common/json.h"
+#include "loader/credentials.h"
 #include "loader/paths.h"
 #include "loader/record.h"
 #include "policy/layers.h"
@@ -27,6 +28,8 @@ struct supervisor_options {
     /* If not NULL, makes the sink instead, as a step of start-up whose failure closes the lock. */
     int (*open_sink)(void *context, struct record_sink *sink);
     void *sink_context;
+    const struct credentials *credentials; /* or NULL; `sources` must have their hosts */
+    const char *trust_folder; /* where the workload sees PATHS_TRUST_FOLDER, if it is moved */
     bool proxy_only;
     bool audit;
     bool pod;     /* other cgroups share the network namespace, so TC is a must */
@@ -77,7 +80,7 @@ int supervisor_reload(struct supervisor *supervisor, FILE *diagnostics);
 void supervisor_summarize(const struct supervisor *supervisor, char *text, size_t size);
 
 /*
- * The proxy variables for a workload, as "NAME=VALUE" strings ending with NULL. They belong to the
+ * The variables for a workload, as "NAME=VALUE" strings ending with NULL. They belong to the
  * supervisor and last until the policy changes. `status` has them as "environment".
  */
 const char *const *supervisor_environment(const struct supervisor *supervisor);

@@ -114,7 +114,8 @@ static struct weir_rule rule_of(const struct policy_entry *entry)
         .denied = entry->denied,
         .private_address = (entry->flags & POLICY_PRIVATE) != 0,
         .ech = (entry->flags & POLICY_ECH) != 0,
-        .tcp = (entry->flags & POLICY_TCP) != 0,
+        .tcp = (entry->flags & (POLICY_TCP | POLICY_HTTP)) != 0,
+        .proxy_only = policy_needs_relay(entry->flags),
     };
 }
 

@@ -106,6 +106,24 @@ static int serve_while_waiting(struct supervisor *supervisor, bool to_the_end, i
     return r;
 }
 
+static int send_files(const struct supervisor *supervisor)
+{
+    const struct credentials *credentials = supervisor->options->credentials;
+    const int files[] = {
+        [CHANNEL_FILE_AUTHORITY] = supervisor->trust.authority_file,
+        [CHANNEL_FILE_ROOTS] = supervisor->trust.roots,
+        [CHANNEL_FILE_CREDENTIALS] = credentials ? credentials->file : -1,
+    };
+    struct channel_message message = {.type = CHANNEL_FILE};
+    int r = 0;
+
+    for (; r == 0 && message.file < ARRAY_SIZE(files); message.file++) {
+        if (files[message.file] >= 0)
+            r = tell(&supervisor->worker, &message, files[message.file]);
+    }
+    return r;
+}
+
 static int send_rules(struct supervisor *supervisor)
 {
     struct channel_message message = {
@@ -119,7 +137,12 @@ static int send_rules(struct supervisor *supervisor)
 
     if (file < 0)
         return -errno;
-    return file_write_all(file, image, size) ?: tell(&supervisor->worker, &message, file) ?: serve_while_waiting(supervisor, false, PATIENCE_MILLISECONDS);
+
+    int r = file_write_all(file, image, size) ?: send_files(supervisor);
+
+    if (r < 0 || (r = tell(&supervisor->worker, &message, file)) < 0)
+        return r;
+    return serve_while_waiting(supervisor, false, PATIENCE_MILLISECONDS);
 }
 
 static int send_setup(struct supervisor *supervisor)

@@ -95,6 +95,7 @@ static void insert_rule(struct image *image, const struct image_rule *rule)
     const char *key = image_string(image, rule->key);
     uint32_t *link = &image->buckets[image_bucket(image, rule->hash)];
 
+    image->flags |= rule->flags;
     for (; *link != IMAGE_NO_RULE; link = &rules[*link].next) {
         struct image_rule *twin = &rules[*link];
 
@@ -105,6 +106,8 @@ static void insert_rule(struct image *image, const struct image_rule *rule)
         if (rule->flags & ~twin->flags)
             twin->place = rule->place;
         twin->flags |= rule->flags;
+        if (twin->flags & POLICY_READ_ONLY)
+            twin->flags &= ~POLICY_TCP;
         return;
     }
     *link = image->rule_count++;
@@ -128,6 +131,8 @@ static struct image lay_out(const struct draft *draft, size_t rule_count)
         .source_count = draft->sources.size / sizeof(struct image_source),
         .strings_size = draft->strings.size,
         .port_count = draft->port_count,
+        .credential_hosts = draft->credential_hosts,
+        .flags = draft->credential_hosts.count ? POLICY_CREDENTIAL : 0,
     };
 
     while ((size_t)1 << header.bucket_bits < rule_count)

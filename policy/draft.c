@@ -42,6 +42,7 @@ int draft_copy(struct draft *draft, const struct policy *policy)
     memcpy(draft->forbidden, image->forbidden, sizeof(draft->forbidden));
     memcpy(draft->ports, image->ports, sizeof(draft->ports));
     draft->port_count = image->port_count;
+    draft->credential_hosts = image->credential_hosts;
 
     /* Each is the first in its buffer, so each offset is zero. */
     return draft_store(draft, &draft->rules, image_rules(image), image->rule_count * sizeof(struct image_rule))

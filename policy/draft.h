@@ -18,6 +18,7 @@ struct draft {
     struct place forbidden[FEATURE_COUNT];
     uint32_t port_count;
     uint16_t ports[POLICY_PORTS_MAX]; /* rising */
+    struct policy_hosts credential_hosts;
 
     FILE *diagnostics; /* may be NULL */
     size_t error_count;

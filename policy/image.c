@@ -42,6 +42,11 @@ char *policy_rule_text(const struct policy *policy, uint32_t rule, char text[POL
     return text;
 }
 
+unsigned policy_flags(const struct policy *policy)
+{
+    return policy->image->flags;
+}
+
 size_t policy_rule_count(const struct policy *policy)
 {
     return policy->image->rule_count;

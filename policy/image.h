@@ -53,6 +53,8 @@ struct image {
     struct place forbidden[FEATURE_COUNT];
     uint32_t port_count;
     uint16_t ports[POLICY_PORTS_MAX]; /* rising */
+    struct policy_hosts credential_hosts;
+    uint32_t flags; /* of all rules */
     bool has_range_of_length[ADDRESS_BITS + 1];
     char digest[POLICY_DIGEST_SIZE];
     uint32_t buckets[];

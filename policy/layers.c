@@ -59,6 +59,8 @@ int policy_load(const struct policy_sources *sources, FILE *diagnostics, struct 
 {
     AUTO_DRAFT struct draft draft = {.diagnostics = diagnostics};
 
+    if (sources->credential_hosts)
+        draft.credential_hosts = *sources->credential_hosts;
     if (!sources->without_floor)
         read_floor(&draft);
     if (!sources->file_count && sources->use_default_file)

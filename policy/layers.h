@@ -19,6 +19,7 @@ struct policy_sources {
     bool may_ask;          /* a person at the terminal may be asked to approve that file */
     const char *text;      /* a list in memory, read after `files`, or NULL */
     const char *text_name; /* its name in messages, up to its first section marker */
+    const struct policy_hosts *credential_hosts; /* it allows none of them; may be NULL */
     bool without_floor; /* for checking lists that are meant for another host; never to enforce */
 };
 

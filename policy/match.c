@@ -35,6 +35,7 @@ static void tally_key(struct tally *tally, unsigned kinds, uint32_t hash, const 
 
         if (!(kinds & KIND(rule->kind)) || !image_rule_has_key(image, rule, hash, key, length))
             continue;
+        tally->flags |= rule->flags & POLICY_READ_ONLY;
         if (rule->port == POLICY_ANY_PORT) {
             tally->denial = MIN(tally->denial, i);
         } else if (tally->port == POLICY_ANY_PORT || tally->port == rule->port) {
@@ -44,6 +45,25 @@ static void tally_key(struct tally *tally, unsigned kinds, uint32_t hash, const 
                 tally->narrowest = best = i;
         }
     }
+}
+
+static bool has_credential(const struct image *image, const char *name)
+{
+    for (size_t i = 0; i < image->credential_hosts.count; i++) {
+        if (strcmp(image->credential_hosts.names[i], name) == 0)
+            return true;
+    }
+    return false;
+}
+
+/* A credential goes over TLS alone. Its host may serve SSH or plain HTTP on other ports. */
+static unsigned settle_flags(unsigned flags, uint16_t port, bool has_credential)
+{
+    if (flags & POLICY_READ_ONLY || (has_credential && port == POLICY_TLS_PORT))
+        flags &= ~POLICY_TCP;
+    if (has_credential && !(flags & (POLICY_TCP | POLICY_HTTP)))
+        flags |= POLICY_CREDENTIAL;
+    return flags;
 }
 
 /* Tallies the wildcards above `name`, then its own rules of the given kinds. */
@@ -62,6 +82,8 @@ static struct tally tally_name(const struct image *image, const char *name, unsi
         hash = image_hash_step(hash, name[start - 1]);
     }
     tally_key(&tally, kinds, hash, name, length);
+    tally.flags =
+        settle_flags(tally.flags, port, kinds == COVERS_ITSELF && has_credential(image, name));
     return tally;
 }
 
@@ -134,6 +156,23 @@ size_t policy_ports(const struct policy *policy, const char *name, uint16_t port
     return count;
 }
 
+bool policy_has_credential(const struct policy *policy, const char *name)
+{
+    return has_credential(policy->image, name);
+}
+
+bool policy_relays(const struct policy *policy, const char *name)
+{
+    const struct image *image = policy->image;
+    bool may = image->flags & (POLICY_HTTP | POLICY_READ_ONLY);
+
+    for (size_t i = 0; may && i < image->port_count; i++) {
+        if (policy_needs_relay(policy_match_name(policy, name, image->ports[i]).flags))
+            return true;
+    }
+    return has_credential(image, name);
+}
+
 /*
  * Fills in the entry for one scope of a rule. False if the table can do without it: a denial covers
  * it, or another rule with the same key yields the same entry.
@@ -164,25 +203,54 @@ static bool make_entry(const struct image *image, uint32_t number, enum policy_s
     return tally_allows(&tally) && tally.narrowest == number;
 }
 
+static const unsigned kinds_in_scope[] = {
+    [POLICY_SCOPE_NAME] = COVERS_ITSELF,
+    [POLICY_SCOPE_BELOW] = COVERS_BELOW,
+    [POLICY_SCOPE_RANGE] = KIND(TARGET_RANGE),
+};
+
+/* For names whose flags differ from those of the wider rules that allow them on a port. */
+static int visit_other_ports(const struct image *image, enum policy_scope scope, const char *name,
+                             int (*visit)(void *context, const struct policy_entry *entry),
+                             void *context)
+{
+    int r = 0;
+
+    for (size_t i = 0; r >= 0 && i < image->port_count; i++) {
+        struct tally tally = tally_name(image, name, kinds_in_scope[scope], image->ports[i]);
+        struct policy_entry entry = {
+            .scope = scope, .name = name, .port = image->ports[i], .flags = tally.flags};
+
+        if (tally_allows(&tally) && image_rules(image)[tally.narrowest].key_length < strlen(name))
+            r = visit(context, &entry);
+    }
+    return r;
+}
+
 int policy_for_each_entry(const struct policy *policy,
                           int (*visit)(void *context, const struct policy_entry *entry),
                           void *context)
 {
-    static const unsigned kinds_in_scope[] = {
-        [POLICY_SCOPE_NAME] = COVERS_ITSELF,
-        [POLICY_SCOPE_BELOW] = COVERS_BELOW,
-        [POLICY_SCOPE_RANGE] = KIND(TARGET_RANGE),
-    };
     const struct image *image = policy->image;
     struct policy_entry entry;
-    int r;
+    int r = 0;
 
     for (uint32_t i = 0; i < image->rule_count; i++) {
+        const struct image_rule *rule = &image_rules(image)[i];
+
         for (size_t scope = 0; scope < ARRAY_SIZE(kinds_in_scope); scope++) {
-            if (kinds_in_scope[scope] & KIND(image_rules(image)[i].kind) &&
-                make_entry(image, i, scope, &entry) && (r = visit(context, &entry)) < 0)
+            if (!(kinds_in_scope[scope] & KIND(rule->kind)))
+                continue;
+            if (make_entry(image, i, scope, &entry))
+                r = visit(context, &entry);
+            if (r >= 0 && rule->flags & POLICY_READ_ONLY)
+                r = visit_other_ports(image, scope, entry.name, visit, context);
+            if (r < 0)
                 return r;
         }
     }
-    return 0;
+    for (size_t i = 0; r >= 0 && i < image->credential_hosts.count; i++)
+        r = visit_other_ports(image, POLICY_SCOPE_NAME, image->credential_hosts.names[i], visit,
+                              context);
+    return MIN(r, 0);
 }

@@ -16,6 +16,8 @@
 #define POLICY_RULES_MAX 1000000
 #define POLICY_PORTS_MAX 256 /* different ports in one policy */
 #define POLICY_TLS_PORT 443
+#define POLICY_HTTP_PORT 80
+#define POLICY_CREDENTIALS_MAX 16
 #define POLICY_ANY_PORT 0
 #define POLICY_RULE_TEXT_SIZE 320
 #define POLICY_DIGEST_SIZE (sizeof("sha256:") + 64)
@@ -24,6 +26,23 @@ enum policy_flag {
     POLICY_PRIVATE = 1 << 0, /* may resolve to a private address */
     POLICY_ECH = 1 << 1,     /* tolerates Encrypted Client Hello */
     POLICY_TCP = 1 << 2,     /* any TCP protocol, with no hello check */
+    POLICY_HTTP = 1 << 3,    /* plain HTTP in place of TLS */
+    /* Fetch but not publish. It covers every port of its names, and takes POLICY_TCP from them. */
+    POLICY_READ_ONLY = 1 << 4,
+    /* No rule has it. A match has it where the host's credential is put into requests. */
+    POLICY_CREDENTIAL = 1 << 5,
+};
+
+/* Whether weir must read the HTTP of a connection with these flags, so that none may go direct. */
+static inline bool policy_needs_relay(unsigned flags)
+{
+    return flags & (POLICY_READ_ONLY | POLICY_CREDENTIAL) ||
+           (flags & POLICY_HTTP && !(flags & POLICY_TCP));
+}
+
+struct policy_hosts {
+    uint32_t count;
+    char names[POLICY_CREDENTIALS_MAX][NAME_SIZE];
 };
 
 /* From most to least trusted. */
@@ -72,6 +91,15 @@ struct policy_match policy_match_address(const struct policy *policy, const stru
 size_t policy_ports(const struct policy *policy, const char *name,
                     uint16_t ports[POLICY_PORTS_MAX]);
 
+/* Whether `name` has a credential, be it allowed or not. */
+bool policy_has_credential(const struct policy *policy, const char *name);
+
+/* Whether `name` needs the relay on some port. */
+bool policy_relays(const struct policy *policy, const char *name);
+
+/* Every flag that some match may have. */
+unsigned policy_flags(const struct policy *policy);
+
 size_t policy_rule_count(const struct policy *policy);
 
 /* Writes the canonical form of the rule with that number. Returns `text`. */
@@ -105,7 +133,10 @@ struct policy_entry {
     unsigned flags;
 };
 
-/* Visits at most two entries a rule. Stops at, and returns, a negative result. */
+/*
+ * Visits at most two entries a rule, and for a `read-only` rule or a credential as many for each
+ * port. Stops at, and returns, a negative result.
+ */
 int policy_for_each_entry(const struct policy *policy,
                           int (*visit)(void *context, const struct policy_entry *entry),
                           void *context);

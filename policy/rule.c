@@ -9,22 +9,20 @@
 #include "common/text.h"
 #include "policy/preset.h"
 
-#define HTTP_PORT 80
 #define TYPED_LENGTH_MAX 4096
 
-/* In canonical order. A word without a flag is reserved: using it is an error. */
+/* In canonical order. */
 static const struct flag_word {
     const char *word;
     unsigned flag;
 } flag_words[] = {
-    {"tcp", POLICY_TCP}, {"http", 0},      {"private", POLICY_PRIVATE},
-    {"ech", POLICY_ECH}, {"read-only", 0},
+    {"tcp", POLICY_TCP}, {"http", POLICY_HTTP},           {"private", POLICY_PRIVATE},
+    {"ech", POLICY_ECH}, {"read-only", POLICY_READ_ONLY},
 };
 
 /* Services whose clients do not begin with a ClientHello, or usually do not. */
-static const uint16_t plain_ports[] = {21,   22,   23,   25,   80,    110,  143,
-                                       389,  587,  1433, 1521, 2222,  3306, 5432,
-                                       5672, 6379, 8080, 9418, 11211, 27017};
+static const uint16_t plain_ports[] = {21,   22,   23,   25,   110,  143,  389,  587,   1433, 1521,
+                                       2222, 3306, 5432, 5672, 6379, 8080, 9418, 11211, 27017};
 
 /* Takes the next word, without the quotes and the comma that a list in JSON or CSV gives it. */
 static char *next_word(char **text)
@@ -52,12 +50,10 @@ static char *next_word(char **text)
 static int parse_flag(const char *word, struct rule *rule)
 {
     for (size_t i = 0; i < ARRAY_SIZE(flag_words); i++) {
-        if (strcasecmp(word, flag_words[i].word) != 0)
-            continue;
-        if (!flag_words[i].flag)
-            return fail(EINVAL, "the flag \"%s\" is not built yet; remove it", flag_words[i].word);
-        rule->flags |= flag_words[i].flag;
-        return 0;
+        if (strcasecmp(word, flag_words[i].word) == 0) {
+            rule->flags |= flag_words[i].flag;
+            return 0;
+        }
     }
     if (strpbrk(word, ".@"))
         return fail(EINVAL, "only plain names may share a line; give each rule a line of its own");
@@ -127,6 +123,8 @@ static int finish_range(struct rule *rule)
 
     if (address_classify(&range->base) == ADDRESS_METADATA && search_guarded(range).inside_metadata)
         return fail(EINVAL, "no rule can allow a cloud metadata address; remove this one");
+    if (rule->flags & (POLICY_HTTP | POLICY_READ_ONLY))
+        return fail(EINVAL, "\"http\" and \"read-only\" go by the host's name; name the host");
     if (!rule->target.port || !(rule->flags & POLICY_TCP))
         return fail(EINVAL,
                     "an address has no name to check in a hello; write ADDRESS:PORT tcp, or "
@@ -138,22 +136,28 @@ static int finish_range(struct rule *rule)
 static const char *warning_for_name(const struct rule *rule)
 {
     const struct target *target = &rule->target;
-    bool checks_hello = !(rule->flags & POLICY_TCP);
+    bool checks_hello = !(rule->flags & (POLICY_TCP | POLICY_HTTP));
 
     if (target->has_path)
         return "paths are not enforced; this allows the whole host";
-    if (checks_hello && (target->scheme_port == HTTP_PORT || target->port == HTTP_PORT))
-        return "this allows TLS only, not plain HTTP";
+    if (checks_hello &&
+        (target->scheme_port == POLICY_HTTP_PORT || target->port == POLICY_HTTP_PORT))
+        return "this allows TLS only, not plain HTTP; add \"http\" for that";
     if (target->kind == TARGET_NAME && !rule->flags && !strchr(target->name, '.'))
         return "a name without a dot is not public; add \"private\", or # if this is a heading";
     return NULL;
+}
+
+static uint16_t default_port(unsigned flags)
+{
+    return flags & POLICY_HTTP ? POLICY_HTTP_PORT : POLICY_TLS_PORT;
 }
 
 static int finish_name(struct rule *rule)
 {
     struct target *target = &rule->target;
     bool web = !target->scheme_port || target->scheme_port == POLICY_TLS_PORT ||
-               target->scheme_port == HTTP_PORT;
+               target->scheme_port == POLICY_HTTP_PORT;
 
     if (target->kind != TARGET_NAME && target->name[0] && is_public_suffix(target->name))
         return fail(EINVAL, "\"%s.%s\" would allow a whole public suffix; name a domain under it",
@@ -164,7 +168,11 @@ static int finish_name(struct rule *rule)
     if (rule->flags & POLICY_TCP && !target->port)
         return fail(EINVAL,
                     "\"tcp\" turns the hello check off, so it needs a port; write NAME:PORT tcp");
-    target->port = target->port ?: POLICY_TLS_PORT;
+    if (rule->flags & POLICY_TCP && rule->flags & POLICY_READ_ONLY)
+        return fail(EINVAL, "\"read-only\" needs HTTP, so it cannot go with \"tcp\"; remove one");
+    target->port = target->port ?: default_port(rule->flags);
+    if (rule->flags & POLICY_HTTP && target->port == POLICY_TLS_PORT)
+        return fail(EINVAL, "port 443 is for TLS; for plain HTTP write NAME http");
     rule->warning = warning_for_name(rule);
     return 0;
 }
@@ -255,7 +263,7 @@ size_t rule_format(const struct rule *rule, char text[RULE_TEXT_SIZE])
     out = target->kind == TARGET_RANGE ? format_range(out, &target->range)
                                        : stpcpy(out, target->name);
 
-    if (!rule->denied && (target->port != POLICY_TLS_PORT || flags & POLICY_TCP))
+    if (!rule->denied && (target->port != default_port(flags) || flags & POLICY_TCP))
         out = format_number(out, ":", target->port);
     for (size_t i = 0; i < ARRAY_SIZE(flag_words); i++) {
         if (flags & flag_words[i].flag)
@@ -300,8 +308,12 @@ char *rule_suggest(const char *host, uint16_t port, unsigned flags, char text[RU
     } else if (host[0] == '-' || !name_normalize(host, strlen(host), rule.target.name)) {
         return NULL;
     }
+    if (port == POLICY_HTTP_PORT && !(rule.flags & POLICY_TCP))
+        rule.flags |= POLICY_HTTP;
+    if (rule.target.port == POLICY_TLS_PORT)
+        rule.flags &= ~POLICY_HTTP;
     for (size_t i = 0; i < ARRAY_SIZE(plain_ports); i++) {
-        if (port == plain_ports[i])
+        if (port == plain_ports[i] && !(rule.flags & (POLICY_HTTP | POLICY_READ_ONLY)))
             rule.flags |= POLICY_TCP;
     }
     rule_format(&rule, text);

@@ -24,8 +24,8 @@ int rule_canonicalize(const char *text, char out[RULE_TEXT_SIZE]);
 
 /*
  * Writes the rule that would allow `host`, a name or an address, on `port` (0 for 443) with
- * `flags`. It adds `tcp` where the client will not begin with a hello. Returns `text`, or NULL if
- * no rule can allow the host.
+ * `flags`. It adds `http` or `tcp` where the client will not begin with a hello. Returns `text`, or
+ * NULL if no rule can allow the host.
  */
 char *rule_suggest(const char *host, uint16_t port, unsigned flags, char text[RULE_TEXT_SIZE]);
 

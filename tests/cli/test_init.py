@@ -158,11 +158,11 @@ APT = {
     ("files", "rules"),
     [
         (NPM, "dep:22 tcp,lock,yarn,pnpm,scope,berry,classic,main"),
-        (PYTHON, "extra,vcs,wheel,uv,index,files,poetry,main:8443,one,two:80 tcp,variable"),
+        (PYTHON, "extra,vcs,wheel,uv,index,files,poetry,main:8443,one,two http,variable"),
         (CARGO, "dep,lock,corp,index,download"),
         (GO, "proxy,second,sum,git.corp"),
         (MAVEN, "repo,wrapper,mirror"),
-        (APT, "image,plain:80 tcp,new"),
+        (APT, "image,plain http,new"),
     ],
     ids=["npm", "python", "cargo", "go", "maven", "apt"],
 )

@@ -82,7 +82,7 @@ def test_a_refusal_says_why_and_sends_nothing(box):
     body = bytes(8 << 20)
     post = b"POST http://allowed.example/ HTTP/1.1\r\nContent-Length: %d\r\n\r\n" % len(body)
     for request, status, reason in (
-        (post + body, b"403", b"method-not-allowed"),
+        (post + body, b"403", b"blocked-by-allowlist"),
         (b"CONNECT allowed.example HTTP/1.1\r\n\r\n", b"400", b"bad-request"),
     ):
         with box.connect(*PROXY_ADDRESS) as client:

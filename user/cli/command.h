@@ -33,6 +33,8 @@ struct command_option {
 };
 
 #define OPTION_SANDBOX {"sandbox", "NAME", "the sandbox, when several run", 0}
+#define OPTION_CREDENTIAL \
+    {"credential", "VARIABLE=HOST", "keep this secret outside, and send it to HOST alone", 0}
 
 /* What the user typed. Everything in it lives until the process ends. */
 struct arguments {

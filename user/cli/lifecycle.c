@@ -107,9 +107,24 @@ static const char *find_misuse(const struct arguments *arguments)
         return "--foreground does not go with a command";
     if (has_pid && (has_command || option_given(arguments, "machine")))
         return "--pid goes with neither a command nor --machine";
+    if (has_pid && option_given(arguments, "credential"))
+        return "--credential does not go with --pid, which cannot set the container's variables";
     if (!has_pid && (option_given(arguments, "name") || option_given(arguments, "resolv-conf")))
         return "--name and --resolv-conf are for --pid";
     return NULL;
+}
+
+/* Before the first fork, so that no process keeps a secret in its environment. */
+static int take_credentials(const struct arguments *arguments, struct supervisor_options *options)
+{
+    struct credentials *credentials;
+    size_t count;
+    const char *const *wanted = option_list(arguments, "credential", &count);
+    int r = credentials_take(wanted, count, &credentials);
+
+    options->credentials = credentials;
+    options->sources.credential_hosts = credentials ? &credentials->hosts : NULL;
+    return r ?: credentials_check_files(credentials);
 }
 
 int lifecycle_start(const struct arguments *arguments, bool proxy_only)
@@ -122,6 +137,10 @@ int lifecycle_start(const struct arguments *arguments, bool proxy_only)
     lifecycle_read_options(arguments, &service);
     service.options.proxy_only |= proxy_only;
 
+    int r = take_credentials(arguments, &service.options);
+
+    if (r < 0)
+        return arguments->operand_count ? no_sandbox() : command_failed(r);
     if (option_given(arguments, "pid"))
         return lock_from_outside(&service, arguments);
     if (arguments->operand_count)

@@ -11,6 +11,7 @@ const struct command_option sandbox_command_options[] = {
     {"policy", "FILE", "allow what this list allows", 0},
     {"allow", "RULE", "allow a host, such as github.com", 0},
     {"workspace", NULL, "also use ./.sandbox-allowlist.txt, once approved", 0},
+    OPTION_CREDENTIAL,
     {"host-port", "PORT", "open a port of the host's 127.0.0.1", 0},
     {"read", "PATH", "show a hidden folder or file, read-only", 0},
     {"write", "DIR", "allow writes, except to what the host would run", 0},
@@ -55,7 +56,9 @@ int sandbox_options_read(const struct arguments *arguments, struct sandbox_optio
     struct words files = words_of(arguments, "policy");
     struct words rules = words_of(arguments, "allow");
     struct words ports = words_of(arguments, "host-port");
-    int r = 0;
+    struct words secrets = words_of(arguments, "credential");
+    struct credentials *credentials;
+    int r = credentials_take(secrets.items, secrets.count, &credentials);
 
     *options = (struct sandbox_options){
         .name = option_value(arguments, "name"),
@@ -67,7 +70,9 @@ int sandbox_options_read(const struct arguments *arguments, struct sandbox_optio
                 .rules = rules.items,
                 .rule_count = rules.count,
                 .workspace = option_given(arguments, "workspace") ? "." : NULL,
+                .credential_hosts = credentials ? &credentials->hosts : NULL,
             },
+        .credentials = credentials,
         .readable = words_of(arguments, "read"),
         .writable = words_of(arguments, "write"),
         .wholly_writable = words_of(arguments, "write-dot-files"),

@@ -34,6 +34,20 @@ static int set_variable(const char *name, const char *value)
     return value && setenv(name, value, 1) < 0 ? fail_errno("cannot set %s", name) : 0;
 }
 
+/* The user's own options for Java stay, before weir's, which then win. */
+static int add_options(const char *name, const char *options)
+{
+    const char *inherited = getenv(name);
+    AUTO_FREE char *both = NULL;
+
+    if (!inherited || !options)
+        return set_variable(name, options);
+    if (text_ends_with(inherited, options))
+        return 0;
+    return asprintf(&both, "%s %s", inherited, options) < 0 ? fail_memory()
+                                                            : set_variable(name, both);
+}
+
 static int set_variables(json_t *variables)
 {
     const char *name;
@@ -41,7 +55,11 @@ static int set_variables(json_t *variables)
     int r;
 
     json_object_foreach(variables, name, value) {
-        if ((r = set_variable(name, json_string_value(value))) < 0)
+        const char *text = json_string_value(value);
+
+        r = strcmp(name, "JAVA_TOOL_OPTIONS") == 0 ? add_options(name, text)
+                                                   : set_variable(name, text);
+        if (r < 0)
             return r;
     }
     return 0;

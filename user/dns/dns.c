@@ -10,7 +10,6 @@
 #include "common/error.h"
 #include "common/text.h"
 #include "user/dns/lookup.h"
-#include "user/dns/scope.h"
 #include "user/dns/tcp.h"
 #include "user/dns/udp.h"
 
@@ -59,7 +58,7 @@ static int grant_host(struct dns *dns, const struct hosts_entry *entries, size_t
     int r;
 
     if (rulebook_judge_name(book, name, POLICY_ANY_PORT).verdict == VERDICT_REFUSED ||
-        scope_uses_stand_in(link_setup(dns->link), book, name))
+        link_setup(dns->link)->answers == CHANNEL_ANSWER_STAND_IN)
         return 0;
 
     struct channel_grant grant = {0};

@@ -73,10 +73,10 @@ struct scope scope_judge(const struct rulebook *book, const char *name, uint16_t
     return scope;
 }
 
-bool scope_uses_stand_in(const struct channel_setup *setup, UNUSED const struct rulebook *book,
-                         UNUSED const char *name)
+bool scope_uses_stand_in(const struct channel_setup *setup, const struct rulebook *book,
+                         const char *name)
 {
-    return setup->answers == CHANNEL_ANSWER_STAND_IN;
+    return setup->answers == CHANNEL_ANSWER_STAND_IN || policy_relays(book->policy, name);
 }
 
 bool scope_is_localhost(const char *name)

@@ -18,16 +18,16 @@
 struct scheme {
     const char *name;
     uint16_t port;
-    bool is_tls;
+    const char *flag; /* of its rule */
 };
 
-static const struct scheme ssh = {"ssh", 22, false};
+static const struct scheme ssh = {"ssh", 22, "tcp"};
 
 /* The last part of a scheme such as git+https or sparse+http is the one on the wire. */
 static const struct scheme *find_scheme(const char *url, const char *end)
 {
     static const struct scheme schemes[] = {
-        {"https", 443, true}, {"http", 80, false}, {"ssh", 22, false}, {"git", 9418, false}};
+        {"https", 443, ""}, {"http", 80, "http"}, {"ssh", 22, "tcp"}, {"git", 9418, "tcp"}};
     const char *start = end;
 
     while (start > url && start[-1] != '+')
@@ -65,7 +65,7 @@ static bool may_be_password(const char *host, bool is_host_alone, const char *pa
     return false;
 }
 
-static int make_rule(const char *host, uint16_t port, bool is_tls, char rule[RULE_TEXT_SIZE])
+static int make_rule(const char *host, uint16_t port, const char *flag, char rule[RULE_TEXT_SIZE])
 {
     AUTO_FREE char *ascii = NULL;
     char name[NAME_SIZE];
@@ -86,7 +86,7 @@ static int make_rule(const char *host, uint16_t port, bool is_tls, char rule[RUL
         return fail(EINVAL, "the host is no valid name");
     if (strcmp(name, "localhost") == 0)
         return 0;
-    text_format(text, sizeof(text), "%s:%u%s", name, port, is_tls ? "" : " tcp");
+    text_format(text, sizeof(text), "%s:%u %s", name, port, flag);
     return rule_canonicalize(text, rule) < 0 ? fail(EINVAL, "no rule can allow the host") : 1;
 }
 
@@ -125,7 +125,7 @@ int init_url_to_rule(const char *url, char rule[RULE_TEXT_SIZE])
         return fail(EINVAL, "the port is no number, or a password is not percent-encoded");
     if (!bracket && may_be_password(authority, !colon && (start == url || start[-1] != '@'), path))
         return fail(EINVAL, "the host is unclear; percent-encode the password");
-    return make_rule(bracket ? authority + 1 : authority, port, scheme->is_tls, rule);
+    return make_rule(bracket ? authority + 1 : authority, port, scheme->flag, rule);
 }
 
 static const char *scheme_start(const char *text, const char *separator)

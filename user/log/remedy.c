@@ -23,6 +23,11 @@ bool log_remedy_find(const struct log_entry *entry, struct log_remedy *remedy)
     case REASON_ECH:
         remedy->flags = POLICY_ECH;
         break;
+    case REASON_METHOD:
+        if (!record->port || record->port == POLICY_TLS_PORT)
+            return false;
+        remedy->flags = POLICY_HTTP;
+        break;
     case REASON_NOT_TLS:
     case REASON_SNI_MISSING:
         remedy->flags = POLICY_TCP;

@@ -2,6 +2,7 @@
  *     REQUEST --+               +--> HELLO --+
  *               +--> DIAL ------+            +--> relaying
  *     DIALLED --+               +- `tcp` ----+
+ *     MOVED ----+               +--> a session, where weir reads the HTTP
  *
  *     any of these --> REPORT --+--> DRAIN   a client that awaits an HTTP reply
  *                               +--> reset   any other
@@ -18,14 +19,17 @@
 #include "user/proxy/dial.h"
 #include "user/proxy/gate.h"
 #include "user/proxy/reply.h"
-#include "user/proxy/request.h"
+#include "user/relay/bytes.h"
+#include "user/relay/session.h"
 
 #define READ_SIZE 16384
-#define BURST_SIZE 256 /* so many openings at once leave memory worth giving back */
+#define KEPT_BYTES_MAX (64 << 20) /* of unfinished requests, shared evenly */
+#define BURST_SIZE 256            /* so many openings at once leave memory worth giving back */
 
 enum step {
     STEP_REQUEST, /* read the CONNECT */
     STEP_DIALLED, /* find the target by the address that the client dialled */
+    STEP_MOVED,   /* a session has named its next server */
     STEP_DIAL,
     STEP_HELLO,
     STEP_REPORT, /* wait until the refusal is in the log */
@@ -37,6 +41,7 @@ struct opening {
     enum step step;
     union {
         struct request request;
+        struct request_target target;
         struct dial dial;
         struct gate gate;
         struct link_call *report; /* NULL once it is answered */
@@ -44,9 +49,8 @@ struct opening {
     enum reason refusal;
     bool owes_reply;
 
-    /* What the client sent behind its request. */
-    uint8_t *early;
-    size_t early_size;
+    /* What the client sent behind a CONNECT, or all that it sent if it asks for a URL. */
+    struct bytes early;
 
     struct event deadline;
     bool is_unfinished;
@@ -133,11 +137,11 @@ static bool reply_with_refusal(struct opening *opening, enum reason reason)
     const struct tunnel *tunnel = opening->tunnel;
     struct channel_report report = tunnel_report(tunnel, reason);
     bool for_one_command = link_setup(tunnel->tunnels->link)->for_one_command;
+    unsigned flags = tunnel->ruling.flags | (tunnel->is_forwarding ? POLICY_HTTP : 0);
     char text[REPLY_SIZE];
 
     return opening->owes_reply &&
-           reply(opening, text,
-                 reply_refusal(text, &report, tunnel->ruling.flags, for_one_command));
+           reply(opening, text, reply_refusal(text, &report, flags, for_one_command));
 }
 
 static enum progress step_report(struct opening *opening)
@@ -174,7 +178,11 @@ static enum progress admit(struct opening *opening)
 
     if (reason)
         return refuse(opening, reason);
+    if (tunnel->is_forwarding && !(tunnel->ruling.flags & (POLICY_HTTP | POLICY_TCP)))
+        return refuse(opening, REASON_METHOD);
     tunnel->is_admitted = true;
+    if (tunnel->is_forwarding)
+        tunnel->relied_on |= POLICY_HTTP;
 
     struct dial_plan plan = {
         .events = link_events(tunnel->tunnels->link),
@@ -192,29 +200,29 @@ static enum progress admit(struct opening *opening)
     return PROGRESS_NEXT;
 }
 
-static enum progress finish_request(struct opening *opening, const char *early, size_t early_size)
+static enum progress take_target(struct opening *opening, const struct request_target *target,
+                                 enum reason refusal)
 {
     struct tunnel *tunnel = opening->tunnel;
+
+    tunnel->port = target->port;
+    tunnel->address = target->address;
+    tunnel->has_address = target->kind == REQUEST_HOST_ADDRESS;
+    if (opening->early.has_failed ||
+        (!tunnel->has_address && !(tunnel->host = strdup(target->host))))
+        return refuse(opening, REASON_OVERLOADED);
+    if (refusal)
+        return refuse(opening, refusal);
+    return target->kind == REQUEST_HOST_INVALID ? refuse(opening, REASON_UNLISTED) : admit(opening);
+}
+
+static enum progress finish_request(struct opening *opening)
+{
     struct request_target target;
 
     request_target(&opening->request, &target);
-    tunnel->port = target.port;
-    tunnel->address = target.address;
-    tunnel->has_address = target.kind == REQUEST_HOST_ADDRESS;
-    if (!tunnel->has_address && !(tunnel->host = strdup(target.host)))
-        return refuse(opening, REASON_OVERLOADED);
-    if (opening->request.refusal)
-        return refuse(opening, opening->request.refusal);
-    if (target.kind == REQUEST_HOST_INVALID)
-        return refuse(opening, REASON_UNLISTED);
-
-    if (early_size) {
-        if (!(opening->early = malloc(early_size)))
-            return refuse(opening, REASON_OVERLOADED);
-        memcpy(opening->early, early, early_size);
-        opening->early_size = early_size;
-    }
-    return admit(opening);
+    opening->tunnel->is_forwarding = opening->request.parser.method != HTTP_CONNECT;
+    return take_target(opening, &target, opening->request.refusal);
 }
 
 static enum progress step_request(struct opening *opening)
@@ -231,9 +239,22 @@ static enum progress step_request(struct opening *opening)
 
     size_t used = request_read(&opening->request, bytes, count);
 
-    if (!opening->request.is_finished)
-        return PROGRESS_NEXT;
-    return finish_request(opening, bytes + used, count - used);
+    /* Any other request is read again by the session. */
+    if (opening->request.parser.method == HTTP_CONNECT)
+        bytes_clear(&opening->early);
+    else
+        used = 0;
+    bytes_add(&opening->early, bytes + used, count - used);
+    if (opening->request.is_finished)
+        return finish_request(opening);
+    if (bytes_count(&opening->early) * opening->tunnel->tunnels->opening_count > KEPT_BYTES_MAX)
+        return refuse(opening, REASON_OVERLOADED);
+    return PROGRESS_NEXT;
+}
+
+static enum progress step_moved(struct opening *opening)
+{
+    return take_target(opening, &opening->target, REASON_NONE);
 }
 
 static enum progress step_dialled(struct opening *opening)
@@ -286,10 +307,13 @@ static int filter_server(void *context, const uint8_t *bytes, size_t count, stru
 
 static int inject_early(struct opening *opening, const struct relay_filter *filter)
 {
-    AUTO_FREE uint8_t *early = TAKE(opening->early);
+    AUTO_BYTES struct bytes early = TAKE_LEAVING(opening->early, (struct bytes){0});
     struct relay *relay = &opening->tunnel->relay;
 
-    return early ? relay_inject(relay, SIDE_CLIENT, early, opening->early_size, filter) : 0;
+    if (!bytes_count(&early))
+        return 0;
+    return relay_inject(relay, SIDE_CLIENT, (void *)bytes_data(&early), bytes_count(&early),
+                        filter);
 }
 
 static enum progress step_hello(struct opening *opening)
@@ -331,6 +355,21 @@ static void note_peer(struct opening *opening)
     }
 }
 
+static enum progress begin_session(struct opening *opening)
+{
+    struct tunnel *tunnel = opening->tunnel;
+    unsigned flags = tunnel->ruling.flags;
+
+    if (flags & POLICY_HTTP)
+        tunnel->relied_on |= POLICY_HTTP;
+    if (!(flags & POLICY_READ_ONLY))
+        tunnel->relied_on |= TUNNEL_WRITABLE;
+
+    enum reason reason = session_begin(tunnel, &opening->early);
+
+    return reason ? refuse(opening, reason) : PROGRESS_RELAY;
+}
+
 static enum progress step_dial(struct opening *opening)
 {
     struct tunnel *tunnel = opening->tunnel;
@@ -350,9 +389,14 @@ static enum progress step_dial(struct opening *opening)
 
     if (reason)
         return refuse(opening, reason);
+    if (tunnel->is_forwarding)
+        return begin_session(opening);
     if (opening->owes_reply && !reply(opening, REPLY_ESTABLISHED, strlen(REPLY_ESTABLISHED)))
         return PROGRESS_RESET;
+    if (policy_needs_relay(tunnel->ruling.flags))
+        return begin_session(opening);
 
+    tunnel->relied_on |= TUNNEL_UNREAD;
     if (tunnel->ruling.flags & POLICY_TCP) {
         tunnel->relied_on |= POLICY_TCP;
         tunnel_log(tunnel, REASON_NONE);
@@ -366,8 +410,9 @@ static enum progress step_dial(struct opening *opening)
 enum progress opening_advance(struct opening *opening)
 {
     static enum progress (*const steps[])(struct opening *) = {
-        [STEP_REQUEST] = step_request, [STEP_DIALLED] = step_dialled, [STEP_DIAL] = step_dial,
-        [STEP_HELLO] = step_hello,     [STEP_REPORT] = step_report,   [STEP_DRAIN] = step_drain,
+        [STEP_REQUEST] = step_request, [STEP_DIALLED] = step_dialled, [STEP_MOVED] = step_moved,
+        [STEP_DIAL] = step_dial,       [STEP_HELLO] = step_hello,     [STEP_REPORT] = step_report,
+        [STEP_DRAIN] = step_drain,
     };
     enum progress progress;
 
@@ -411,13 +456,27 @@ struct opening *opening_new(struct tunnel *tunnel)
     return opening;
 }
 
+struct opening *opening_new_for(struct tunnel *tunnel, const struct request_target *target)
+{
+    struct opening *opening = opening_new(tunnel);
+
+    free(TAKE(tunnel->host));
+    tunnel->is_admitted = false;
+    tunnel->relied_on = 0;
+    if (opening) {
+        enter_step(opening, STEP_MOVED);
+        opening->target = *target;
+    }
+    return opening;
+}
+
 void opening_free(struct opening *opening)
 {
     struct tunnels *tunnels = opening->tunnel->tunnels;
 
     leave_step(opening);
     stop_clock(opening);
-    free(opening->early);
+    bytes_clear(&opening->early);
     free(opening);
 
     /* The allocator keeps free pages that lie between live tunnels unless it is told otherwise. */

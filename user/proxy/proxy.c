@@ -6,6 +6,7 @@
 
 #include "common/error.h"
 #include "user/proxy/opening.h"
+#include "user/relay/tls.h"
 
 #define ACCEPTS_PER_TURN 32
 
@@ -126,7 +127,7 @@ int proxy_create(struct link *link, struct dns *dns, struct proxy **out)
     };
     TAILQ_INIT(&proxy->tunnels.unfinished);
     *out = proxy;
-    return 0;
+    return tls_create(link, &proxy->tunnels.tls);
 }
 
 void proxy_rules_changed(struct proxy *proxy)
@@ -147,6 +148,7 @@ void proxy_free(struct proxy *proxy)
         event_del(&listener->pause);
         free(listener);
     }
+    tls_free(proxy->tunnels.tls);
     pipes_clear(&proxy->tunnels.pipes);
     free(proxy);
 }

@@ -6,6 +6,8 @@
  *     tunnel.c    one connection, its verdict and its revocation
  *     opening.c   its steps before plain relaying: request.c, dial.c, gate.c, reply.c
  *     relay.c     moving the bytes, over endpoint.c and pipes.c
+ *
+ * A tunnel whose HTTP has to be read goes to user/relay/ in place of relay.c.
  */
 #pragma once
 

@@ -15,6 +15,9 @@ static const char *status_for(enum reason reason)
     case REASON_TIMEOUT:
         return "408 Request Timeout";
     case REASON_UNRESOLVED:
+    case REASON_SERVER_CERTIFICATE:
+    case REASON_BAD_RESPONSE:
+    case REASON_COMPRESSED:
         return "502 Bad Gateway";
     case REASON_OVERLOADED:
         return "503 Service Unavailable";
@@ -25,13 +28,27 @@ static const char *status_for(enum reason reason)
     }
 }
 
+static const char *deed_for(enum reason reason)
+{
+    switch (reason) {
+    case REASON_READ_ONLY:
+    case REASON_HOST_MISMATCH:
+        return "refused a request to";
+    case REASON_BAD_RESPONSE:
+    case REASON_COMPRESSED:
+        return "has no answer to give from";
+    default:
+        return "did not connect to";
+    }
+}
+
 static void describe(char line[LINE_SIZE], const struct channel_report *refusal, const char *host)
 {
     const char *advice = reason_advice(refusal->reason);
     bool needs_brackets = !refusal->host[0] && strchr(host, ':');
 
     if (host[0] && refusal->port)
-        text_format(line, LINE_SIZE, "weir did not connect to %s%s%s:%u: %s.\n",
+        text_format(line, LINE_SIZE, "weir %s %s%s%s:%u: %s.\n", deed_for(refusal->reason),
                     needs_brackets ? "[" : "", ESCAPED(host), needs_brackets ? "]" : "",
                     refusal->port, advice);
     else

@@ -59,8 +59,8 @@ void request_init(struct request *request)
     request->parser.data = request;
 }
 
-/* Reads HOST:PORT, where HOST may be an IPv6 address in brackets. A bad port becomes zero. */
-static void parse_authority(char *text, uint16_t default_port, struct request_target *target)
+/* HOST may be an IPv6 address in brackets. */
+void request_parse_authority(char *text, uint16_t default_port, struct request_target *target)
 {
     char *colon = strrchr(text, ':');
     uint64_t port = default_port;
@@ -108,7 +108,7 @@ void request_target(const struct request *request, struct request_target *target
 
     char *at_sign = strrchr(authority, '@');
 
-    parse_authority(at_sign ? at_sign + 1 : authority, default_port, target);
+    request_parse_authority(at_sign ? at_sign + 1 : authority, default_port, target);
 }
 
 static enum reason judge_head(const struct request *request)
@@ -116,8 +116,12 @@ static enum reason judge_head(const struct request *request)
     const llhttp_t *parser = &request->parser;
     struct request_target target;
 
-    if (parser->method != HTTP_CONNECT)
-        return REASON_METHOD;
+    if (parser->method != HTTP_CONNECT) {
+        request_target(request, &target);
+        if (strncasecmp(request->url, "http://", strlen("http://")) != 0)
+            return REASON_METHOD;
+        return target.port ? REASON_NONE : REASON_BAD_REQUEST;
+    }
     /* With a body, it would be a matter of opinion where the tunnel's bytes begin. */
     if (parser->http_major != 1 || parser->content_length || parser->flags & F_TRANSFER_ENCODING)
         return REASON_BAD_REQUEST;

@@ -26,7 +26,7 @@ struct request_target {
 
 struct request {
     bool is_finished;
-    enum reason refusal; /* once finished; REASON_NONE for a well-formed CONNECT */
+    enum reason refusal; /* once finished; REASON_NONE for a well-formed CONNECT or http:// URL */
 
     llhttp_t parser;
     uint32_t size;
@@ -43,5 +43,8 @@ void request_init(struct request *request);
 
 /* Reads up to the end of the head, and returns how many bytes that took. */
 size_t request_read(struct request *request, const char *bytes, size_t count);
+
+/* Reads HOST:PORT, which it changes, into a zeroed `target`. A bad port becomes zero. */
+void request_parse_authority(char *text, uint16_t default_port, struct request_target *target);
 
 void request_target(const struct request *request, struct request_target *target);

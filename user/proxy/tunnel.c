@@ -4,6 +4,7 @@
 
 #include "common/text.h"
 #include "user/proxy/opening.h"
+#include "user/relay/session.h"
 
 static void wake(void *tunnel)
 {
@@ -42,6 +43,7 @@ struct tunnel *tunnel_new(struct tunnels *tunnels, enum channel_listener_kind en
 
 void tunnel_free(struct tunnel *tunnel, enum farewell farewell)
 {
+    session_free(tunnel->session);
     relay_close(&tunnel->relay, &tunnel->tunnels->pipes, farewell);
     if (tunnel->opening)
         opening_free(tunnel->opening);
@@ -65,14 +67,25 @@ static enum progress relay_both_ways(struct tunnel *tunnel)
     return relay_is_finished(relay) ? PROGRESS_CLOSE : PROGRESS_WAIT;
 }
 
+static enum progress advance_once(struct tunnel *tunnel)
+{
+    if (tunnel->opening) {
+        enum progress progress = opening_advance(tunnel->opening);
+
+        if (progress != PROGRESS_RELAY)
+            return progress;
+        opening_free(TAKE(tunnel->opening));
+    }
+    return tunnel->session ? session_advance(tunnel->session) : relay_both_ways(tunnel);
+}
+
 void tunnel_advance(struct tunnel *tunnel)
 {
-    enum progress progress = tunnel->opening ? opening_advance(tunnel->opening) : PROGRESS_RELAY;
+    enum progress progress = advance_once(tunnel);
 
-    if (progress == PROGRESS_RELAY) {
-        if (tunnel->opening)
-            opening_free(TAKE(tunnel->opening));
-        progress = relay_both_ways(tunnel);
+    while (progress == PROGRESS_MOVE) {
+        tunnel->opening = opening_new_for(tunnel, session_next_server(tunnel->session));
+        progress = tunnel->opening ? advance_once(tunnel) : PROGRESS_RESET;
     }
     if (progress != PROGRESS_WAIT)
         tunnel_free(tunnel, progress == PROGRESS_CLOSE ? FAREWELL_CLOSE : FAREWELL_RESET);
@@ -98,10 +111,15 @@ enum reason tunnel_judge(struct tunnel *tunnel)
     if (tunnel->ruling.verdict == VERDICT_REFUSED)
         return tunnel->ruling.reason;
 
-    /* Where no hello is checked, none can offend. */
-    unsigned permitted =
-        tunnel->ruling.flags | (tunnel->ruling.flags & POLICY_TCP ? POLICY_ECH : 0);
+    unsigned permitted = tunnel->ruling.flags;
 
+    /* Where no hello is checked, none can offend, and plain HTTP is one protocol among others. */
+    if (permitted & POLICY_TCP)
+        permitted |= POLICY_ECH | POLICY_HTTP;
+    if (!policy_needs_relay(tunnel->ruling.flags))
+        permitted |= TUNNEL_UNREAD;
+    if (!(permitted & POLICY_READ_ONLY))
+        permitted |= TUNNEL_WRITABLE;
     return tunnel->relied_on & ~permitted ? REASON_REVOKED : REASON_NONE;
 }
 

@@ -12,6 +12,12 @@
 #include "user/proxy/relay.h"
 #include "user/worker/link.h"
 
+/* What else a tunnel can rely on, beside the flags of a rule. */
+enum {
+    TUNNEL_UNREAD = 1 << 16,   /* weir passes its bytes unseen */
+    TUNNEL_WRITABLE = 1 << 17, /* its host is not read-only */
+};
+
 /* What all tunnels share. */
 struct tunnels {
     struct link *link;
@@ -25,6 +31,9 @@ struct tunnels {
     TAILQ_HEAD(, opening) unfinished; /* those that wait for their client, oldest first */
     size_t opening_count;
     size_t opening_peak;
+
+    struct tls *tls;
+    size_t session_count;
 };
 
 struct tunnel {
@@ -32,9 +41,11 @@ struct tunnel {
     LIST_ENTRY(tunnel) peers;
     struct relay relay;
     struct opening *opening; /* NULL once it only relays */
+    struct session *session; /* NULL unless weir reads its HTTP: user/relay/ */
 
     enum channel_listener_kind entrance;
     uint16_t client_port;
+    bool is_forwarding; /* the client sent a request for an http:// URL, not CONNECT */
 
     char *host; /* NULL for a bare address */
     struct address address;

@@ -6,6 +6,7 @@
 
 #include "common/cleanup.h"
 #include "common/file.h"
+#include "loader/bundle.h"
 #include "loader/place.h"
 #include "user/sandbox/pathname.h"
 
@@ -36,9 +37,12 @@ static void remove_claim(const char *path, int folder)
         return;
 
     AUTO(closedir) DIR *files = opendir(path);
+    char trust_folder[PATH_MAX];
 
     for (const struct dirent *entry; files && (entry = readdir(files));)
         unlinkat(folder, entry->d_name, 0);
+    if (pathname_join(trust_folder, path, PATHS_TRUST_FOLDER) == 0)
+        bundle_remove(trust_folder);
     rmdir(path);
 }
 
@@ -128,7 +132,8 @@ static int make_folder(struct claim *claim, const char *cgroup)
         flock(claim->folder, LOCK_EX | LOCK_NB) < 0 ||
         symlinkat(cgroup, claim->folder, CGROUP_LINK) < 0 || fchmod(claim->folder, 0755) < 0)
         return fail_errno("cannot claim %s", path);
-    return 0;
+    return pathname_join(claim->trust_folder, path, PATHS_TRUST_FOLDER)
+               ?: file_make_directories(claim->trust_folder, 0755);
 }
 
 int claim_take(const char *name, bool rootless, struct claim *claim)

@@ -12,6 +12,7 @@
 struct claim {
     struct paths paths;
     char state[sizeof(((struct paths *)0)->directory)]; /* holds the folders of all sandboxes */
+    char trust_folder[PATH_MAX]; /* in its own; empty until the supervisor needs it */
     int folder;
     int workload_cgroup; /* both -1 in a rootless sandbox */
     int worker_cgroup;

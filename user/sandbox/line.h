@@ -20,7 +20,7 @@ enum line_type {
 struct line_message {
     enum line_type type;
     int number;
-    char text[PATH_MAX];
+    char text[3 * PATH_MAX]; /* a placeholder may be longer than a path */
 };
 
 /* `text` may be NULL. */

@@ -37,6 +37,7 @@ static const char *const device_links[][2] = {
 struct trees {
     int devices[ARRAY_SIZE(devices)];
     int terminal;
+    int trust;
     int *grants; /* one for each place; -1 unless it is granted */
 };
 
@@ -142,6 +143,8 @@ static int copy_host_trees(const struct view *view, struct trees *trees)
         if ((trees->devices[i] = copy_tree(devices[i], device)) < 0)
             return trees->devices[i];
     }
+    if ((trees->trust = copy_tree(view->trust_folder, READ_ONLY)) < 0)
+        return trees->trust;
     /* ttyname() searches /dev, so the caller's terminal needs some name there. */
     for (int fd = STDIN_FILENO; trees->terminal < 0 && fd <= STDERR_FILENO; fd++) {
         const char *name = ttyname(fd);
@@ -192,7 +195,7 @@ static int make_kernel_places(const struct trees *trees, const struct account *o
     }
     if (r == 0 && (mkdir(STOCK, 0755) < 0 || mknod(STOCK_MASK, S_IFREG, 0) < 0))
         r = fail_errno("cannot make %s in the sandbox", STOCK);
-    return r;
+    return r ?: attach_anew(trees->trust, MOUNTS_TRUST_FOLDER, owner);
 }
 
 static int make_home(const char *path, const struct account *owner)

@@ -3,6 +3,9 @@
 
 #include "user/sandbox/view.h"
 
+/* Where the view's trust folder is shown. */
+#define MOUNTS_TRUST_FOLDER "/dev/.weir/trust"
+
 /* Rearranges the caller's mount namespace, which must be a new one. Needs its CAP_SYS_ADMIN. */
 int mounts_build(const struct view *view, const struct account *account);
 

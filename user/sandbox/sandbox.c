@@ -14,6 +14,7 @@
 #include "user/sandbox/init.h"
 #include "user/sandbox/job.h"
 #include "user/sandbox/line.h"
+#include "user/sandbox/mounts.h"
 #include "user/sandbox/privileges.h"
 
 struct run {
@@ -84,6 +85,8 @@ static int lock_network(struct run *run)
         .shape = options->rootless ? SHAPE_ROOTLESS : SHAPE_COMMAND,
         .paths = run->claim.paths,
         .sources = options->sources,
+        .credentials = options->credentials,
+        .trust_folder = MOUNTS_TRUST_FOLDER,
         .sink = log_summary_tee(run->outcome->refused_hosts, log_writer_sink(run->log)),
         .audit = options->observes,
         .network_namespace = options->rootless ? -1 : run->network[0],
@@ -150,7 +153,7 @@ int sandbox_run(const struct sandbox_options *options, struct sandbox_outcome *o
         (r = ask_for_approval(options->sources.workspace)) < 0 ||
         (r = claim_take(options->name, options->rootless, &run.claim)) < 0 ||
         (r = open_log(&run)) < 0 ||
-        (r = view_plan(options, &plan->account, run.claim.state, &plan->view)) < 0 ||
+        (r = view_plan(options, &plan->account, &run.claim, &plan->view)) < 0 ||
         (r = environment_build(options->variables, &plan->account, &plan->view,
                                &plan->environment)) < 0 ||
         (r = run.signals = child_catch_signals(&plan->signals)) < 0 ||

@@ -3,6 +3,7 @@
 
 #include "common/json.h"
 #include "common/text_list.h"
+#include "loader/credentials.h"
 #include "policy/layers.h"
 #include "user/log/summary.h"
 
@@ -22,11 +23,12 @@ struct sandbox_options {
     const char *name; /* NULL for a random one */
     const char *user; /* NULL for the caller */
     struct policy_sources sources;
-    struct words readable;        /* --read */
-    struct words writable;        /* --write */
-    struct words wholly_writable; /* --write-dot-files */
-    struct words programs;        /* --command; with none, any program may run */
-    struct words variables;       /* --env: NAME or NAME=VALUE */
+    const struct credentials *credentials; /* or NULL */
+    struct words readable;                 /* --read */
+    struct words writable;                 /* --write */
+    struct words wholly_writable;          /* --write-dot-files */
+    struct words programs;                 /* --command; with none, any program may run */
+    struct words variables;                /* --env: NAME or NAME=VALUE */
     uint16_t host_ports[SANDBOX_HOST_PORTS_MAX];
     size_t host_port_count;
     bool rootless;

@@ -277,8 +277,25 @@ static int mask_sockets(struct view *view, struct text_list *sockets)
     return r;
 }
 
+/* The file of a credential stays closed, whatever else shows it. */
+static int mask_secrets(struct view *view, const struct credentials *credentials)
+{
+    for (size_t i = 0; credentials && i < credentials->hosts.count; i++) {
+        const char *path = credentials->list[i].path;
+        const struct place *place = path ? view_place_of(view, path) : NULL;
+        int r;
+
+        if (!path || (place && !place_is_granted(place) && place->kind != PLACE_PROTECTED))
+            continue;
+        if ((r = add_place(view, path, PLACE_MASKED)) < 0)
+            return r;
+        view->places[view_place_of(view, path) - view->places].kind = PLACE_MASKED;
+    }
+    return 0;
+}
+
 int view_plan(const struct sandbox_options *options, const struct account *account,
-              const char *state, struct view *view)
+              const struct claim *claim, struct view *view)
 {
     AUTO_PROTECTED_PATHS struct protected_paths found = {0};
     int r;
@@ -286,13 +303,16 @@ int view_plan(const struct sandbox_options *options, const struct account *accou
     if (!getcwd(view->working_folder, sizeof(view->working_folder)))
         return fail_errno("cannot find the working folder");
     text_copy(view->home, sizeof(view->home), "/tmp");
-    if ((r = hide_private_places(view, account, state)) < 0 ||
+    if (!realpath(claim->trust_folder, view->trust_folder))
+        return fail_errno("%s", claim->trust_folder);
+    if ((r = hide_private_places(view, account, claim->state)) < 0 ||
         (r = grant(view, "--read", options->readable, PLACE_READABLE)) < 0 ||
         (r = grant(view, "--write", options->writable, PLACE_WRITABLE)) < 0 ||
         (r = grant(view, "--write-dot-files", options->wholly_writable, PLACE_WHOLLY_WRITABLE)) <
             0 ||
         (r = show_working_folder(view)) < 0 ||
-        (r = protect_writable_places(view, &options->sources, account->home, &found)) < 0)
+        (r = protect_writable_places(view, &options->sources, account->home, &found)) < 0 ||
+        (r = mask_secrets(view, options->credentials)) < 0)
         return r;
     return mask_sockets(view, &found.sockets);
 }

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "user/sandbox/account.h"
+#include "user/sandbox/claim.h"
 #include "user/sandbox/sandbox.h"
 
 /* Of two kinds for one path, the later wins. */
@@ -31,13 +32,13 @@ struct view {
     size_t place_count;
     /* Protected paths in writable places, existing or not. creation.h guards their names. */
     struct text_list reserved;
+    char trust_folder[PATH_MAX]; /* on the host */
     char home[PATH_MAX];
     char working_folder[PATH_MAX];
 };
 
-/* `state` is a further folder to seal. */
 int view_plan(const struct sandbox_options *options, const struct account *account,
-              const char *state, struct view *view);
+              const struct claim *claim, struct view *view);
 
 void view_clear(struct view *view);
 

@@ -43,7 +43,7 @@ static const int plain_calls[] = {
     SCMP_SYS(shutdown), SCMP_SYS(pipe2), SCMP_SYS(splice),
     /* Descriptors. */
     SCMP_SYS(read), SCMP_SYS(readv), SCMP_SYS(write), SCMP_SYS(writev), SCMP_SYS(lseek),
-    SCMP_SYS(fstat), SCMP_SYS(newfstatat), SCMP_SYS(statx), SCMP_SYS(close),
+    SCMP_SYS(fstat), SCMP_SYS(newfstatat), SCMP_SYS(statx), SCMP_SYS(close), SCMP_SYS(pread64),
     /* The C library. */
     SCMP_SYS(brk), SCMP_SYS(munmap), SCMP_SYS(mremap), SCMP_SYS(madvise), SCMP_SYS(futex),
     SCMP_SYS(getrandom), SCMP_SYS(getpid), SCMP_SYS(restart_syscall), SCMP_SYS(exit_group),

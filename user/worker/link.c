@@ -43,6 +43,7 @@ struct link {
     struct channel_setup setup;
     struct link_listener *listeners;
     size_t listener_count;
+    int files[CHANNEL_FILE_COUNT];
 
     struct rulebook book;
     uint32_t generation;
@@ -251,6 +252,13 @@ static int adopt_listener(struct link *link, enum channel_listener_kind kind, in
     return 0;
 }
 
+static int adopt_file(struct link *link, enum channel_file file, int *fd)
+{
+    close_and_clear(&link->files[file]);
+    link->files[file] = TAKE_FD(*fd);
+    return 0;
+}
+
 static int receive(struct link *link)
 {
     struct channel_message message;
@@ -267,6 +275,8 @@ static int receive(struct link *link)
         return deliver_answer(link, &message);
     if (message.type == CHANNEL_RULES && fd >= 0)
         return adopt_rules(link, &message, fd);
+    if (message.type == CHANNEL_FILE && message.file < CHANNEL_FILE_COUNT)
+        return adopt_file(link, message.file, &fd);
     if (message.type == CHANNEL_LISTENER && fd >= 0 && is_opening)
         return adopt_listener(link, message.listener, &fd);
     if (message.type != CHANNEL_SETUP || !is_opening)
@@ -299,6 +309,7 @@ int link_open(struct event_base *events, int channel, struct link **out)
     }
     link->events = events;
     link->channel = channel;
+    memset(link->files, -1, sizeof(link->files));
     link->batch.type = CHANNEL_REPORT;
     STAILQ_INIT(&link->unsent);
     STAILQ_INIT(&link->unanswered);
@@ -349,6 +360,8 @@ void link_free(struct link *link)
     }
     for (size_t i = 0; i < link->listener_count; i++)
         close(link->listeners[i].fd);
+    for (size_t i = 0; i < ARRAY_SIZE(link->files); i++)
+        close_and_clear(&link->files[i]);
     if (link->book.policy)
         policy_free(link->book.policy);
     free_calls(&link->unsent);
@@ -377,6 +390,11 @@ const struct link_listener *link_listeners(const struct link *link, size_t *coun
 {
     *count = link->listener_count;
     return link->listeners;
+}
+
+int link_file(const struct link *link, enum channel_file file)
+{
+    return link->files[file];
 }
 
 const struct rulebook *link_rulebook(const struct link *link)

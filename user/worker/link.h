@@ -49,6 +49,9 @@ struct event_base *link_events(const struct link *link);
 const struct channel_setup *link_setup(const struct link *link);
 const struct link_listener *link_listeners(const struct link *link, size_t *count);
 
+/* The link's descriptor for that file, or -1. */
+int link_file(const struct link *link, enum channel_file file);
+
 /* The pointer never changes. What it points to changes between event callbacks. */
 const struct rulebook *link_rulebook(const struct link *link);
 

@@ -74,11 +74,12 @@ TEST(a_host_that_is_neither_name_nor_address_is_marked)
     assert_int_equal(kind_of(CONNECT(":443")), REQUEST_HOST_INVALID);
 }
 
-TEST(other_methods_are_refused_and_name_only_their_host)
+TEST(other_methods_need_an_http_url_and_name_only_their_host)
 {
-    expect("GET http://A.example/secret?key=1 HTTP/1.1\r\n\r\n", REASON_METHOD, "a.example", 80);
-    expect("POST http://me:secret@a.example:81 HTTP/1.1\r\nContent-Length: 9\r\n\r\n",
-           REASON_METHOD, "a.example", 81);
+    expect("GET http://A.example/secret?key=1 HTTP/1.1\r\n\r\n", REASON_NONE, "a.example", 80);
+    expect("GET https://a.example:81/ HTTP/1.1\r\n\r\n", REASON_METHOD, "a.example", 81);
+    expect("POST http://me:secret@a.example:81 HTTP/1.1\r\nContent-Length: 9\r\n\r\n", REASON_NONE,
+           "a.example", 81);
     expect("GET / HTTP/1.1\r\nHost: a.example\r\n\r\n", REASON_METHOD, "", 0);
     expect("BREW / HTTP/1.1\r\n\r\n", REASON_METHOD, "", 0);
     expect("\x16\x03\x01", REASON_METHOD, "", 0);
@@ -156,7 +157,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(connect_gives_a_canonical_target_however_it_is_cut),
         cmocka_unit_test(a_host_that_is_neither_name_nor_address_is_marked),
-        cmocka_unit_test(other_methods_are_refused_and_name_only_their_host),
+        cmocka_unit_test(other_methods_need_an_http_url_and_name_only_their_host),
         cmocka_unit_test(ambiguous_requests_are_refused),
         cmocka_unit_test(bytes_behind_the_head_are_left_for_the_tunnel),
         cmocka_unit_test(the_head_may_reach_its_limit_but_not_pass_it),

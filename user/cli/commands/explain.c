@@ -54,9 +54,15 @@ static void print_terms(const struct question *question, unsigned flags)
 {
     if (flags & POLICY_TCP)
         printf("  terms  any TCP protocol");
+    else if (flags & POLICY_HTTP)
+        printf("  terms  plain HTTP to this name");
+    else if (flags & POLICY_READ_ONLY)
+        printf("  terms  HTTPS to this name, decrypted by weir");
     else
         printf("  terms  TLS to this name, %s ECH",
                flags & POLICY_ECH ? "with or without" : "without");
+    if (flags & POLICY_READ_ONLY)
+        printf(", read-only");
     if (question->target.kind == TARGET_NAME)
         printf(", at a public%s address", flags & POLICY_PRIVATE ? " or private" : "");
     printf("\n");
@@ -80,7 +86,7 @@ static void print_fix(const struct policy *policy, const struct question *questi
     uint16_t scheme_port = question->target.scheme_port;
 
     if (scheme_port && scheme_port != POLICY_TLS_PORT)
-        flags |= POLICY_TCP;
+        flags |= scheme_port == POLICY_HTTP_PORT ? POLICY_HTTP : POLICY_TCP;
 
     const char *rule = rule_suggest(question->host, question->port, flags, text);
 

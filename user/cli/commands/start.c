@@ -27,6 +27,7 @@ const struct command command_start = {
             OPTION_PROXY_ONLY,
             OPTION_AUDIT,
             OPTION_WATCH,
+            OPTION_CREDENTIAL,
             OPTION_USER,
             OPTION_FOREGROUND,
             OPTION_MACHINE,

@@ -1,0 +1,53 @@
+/*
+ * The secrets of --credential. They are moved from the environment into a file in memory before
+ * weir forks, and only the worker reads them again.
+ */
+#pragma once
+
+#include "policy/policy.h"
+
+#define CREDENTIALS_MAX POLICY_CREDENTIALS_MAX
+#define CREDENTIAL_SIZE_MIN 6
+#define CREDENTIAL_SIZE_MAX 8192
+#define CREDENTIAL_VARIABLE_SIZE 128
+
+/* All of one VARIABLE=HOST but its host and its secret. */
+struct credential {
+    char variable[CREDENTIAL_VARIABLE_SIZE];
+    size_t size;
+    char *path; /* canonical, if it came from a regular file */
+};
+
+struct credentials {
+    struct policy_hosts hosts; /* one for each of `list` */
+    struct credential list[CREDENTIALS_MAX];
+    int file; /* a record for each */
+};
+
+struct credential_record {
+    char host[NAME_SIZE];
+    char placeholder[CREDENTIAL_SIZE_MAX + 1];
+    char secret[CREDENTIAL_SIZE_MAX + 3]; /* with room to read a line's end */
+};
+
+/*
+ * Takes the value for each VARIABLE=HOST from the file that VARIABLE_FILE names, or from VARIABLE,
+ * and wipes it from this process's environment. The result lasts as long as the process, and is
+ * NULL if `count` is zero.
+ */
+int credentials_take(const char *const *options, size_t count, struct credentials **out);
+
+/* Fails if a user other than root could read one of their files. Accepts NULL. */
+int credentials_check_files(const struct credentials *credentials);
+
+/* What the workload gets for the credential at `index`. The same seed gives the same one. */
+void credentials_placeholder(const struct credentials *credentials, size_t index, const char *seed,
+                             char placeholder[CREDENTIAL_SIZE_MAX + 1]);
+
+/* Completes the records with their placeholders, and seals the file. */
+int credentials_seal(const struct credentials *credentials, const char *seed);
+
+/* Visits the records for `host`. Stops at, and returns, a negative result. */
+int credentials_for_each_of(int file, const char *host,
+                            int (*visit)(void *context, const struct credential_record *record),
+                            void *context);

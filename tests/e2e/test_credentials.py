@@ -1,0 +1,223 @@
+"""--credential: the server gets the secret, and the workload never does."""
+
+import base64
+import contextlib
+import subprocess
+from pathlib import Path
+
+import pytest
+from origin import BUNDLE, Origin, ask, begin, connect, environment, head, refusal, secure
+from sudo import Developer
+
+from testnet import LOCKER, PROXY_ADDRESS, ROOT
+from testnet.certificates import Authority
+
+native = pytest.mark.native_only(reason="nothing here depends on the kernel")
+
+SECRET = "made-up-key-0123456789/abcdef"
+
+
+def basic(password):
+    return "Basic " + base64.b64encode(f"user:{password}".encode()).decode()
+
+
+def start(box, *hosts, policy):
+    flags = (f"--credential=KEY={host}" for host in hosts)
+    box.start(*flags, policy=policy, env={"KEY": SECRET, "SUDO_COMMAND": f"env KEY={SECRET}"})
+    return environment(box)["KEY"]
+
+
+def holds_secret(pid):
+    """Looks through all that a core dump would have."""
+    with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
+        for line in Path(f"/proc/{pid}/maps").read_text().splitlines():
+            first, end = (int(number, 16) for number in line.split()[0].split("-"))
+            with contextlib.suppress(OSError, OverflowError):
+                memory.seek(first)
+                if "w" in line.split()[1] and SECRET.encode() in memory.read(end - first):
+                    return True
+    return False
+
+
+@pytest.fixture(scope="module")
+def api(net):
+    return Origin(net)
+
+
+@pytest.fixture(scope="module")
+def box(net, api):
+    with net.sandbox() as made:
+        made.other = Origin(net)
+        made.plain = Origin(net, 80, tls=False)
+        policy = ["*.srv.example", f"{made.other.name} read-only", f"{made.plain.name} http"]
+        made.key = start(made, api.name, made.plain.name, policy=policy)
+        yield made
+
+
+def test_the_host_gets_the_secret_and_its_echo_is_the_placeholder(box, api):
+    key = box.key
+    assert key != SECRET
+    for way in box.tunnel, box.connect:
+        with secure(box, way(api.name), api.name) as connection:
+            for path in "/", "/dribble":
+                request = head(
+                    api.name,
+                    path,
+                    X_Key=key,
+                    X_Token=f"Bearer {key}",
+                    Authorization=basic(key),
+                    Accept_Encoding="gzip",
+                )
+                response = ask(connection, request)
+                seen = api.requests[-1].headers
+                assert (seen["X-Key"], seen["X-Token"]) == (SECRET, f"Bearer {SECRET}")
+                assert seen["Authorization"] == basic(SECRET)
+                assert seen.get_all("Accept-Encoding") == ["identity"]
+                for echo in f"X-Key: {key}\n", f"Bearer {key}\n", basic(key):
+                    assert echo in response.text
+            assert ask(connection, head(api.name, X_Key=key)).headers["X-Echo"] == key
+    with pytest.raises(PermissionError):
+        box.connect(api.tcp.v4)
+
+
+@native
+def test_the_secret_goes_nowhere_else(box, api):
+    key = box.key
+    with connect(box, box.other.name) as connection:
+        ask(connection, head(box.other.name, X_Key=key))
+    with box.connect(*PROXY_ADDRESS) as connection:
+        ask(connection, head(box.plain.name, f"http://{box.plain.name}/", X_Key=key))
+    assert box.other.requests[-1].headers["X-Key"] == box.plain.requests[-1].headers["X-Key"] == key
+
+    with connect(box, api.name) as connection:
+        request = head(api.name, f"/?{key}", "POST", User_Agent=key, Content_Length=len(key))
+        ask(connection, request + key.encode())
+    assert SECRET not in str([*api.requests[-1], str(api.requests[-1].headers)])
+
+    count = len(api.requests)
+    fronted = head(box.other.name, X_Key=key)
+    assert refusal(connect(box, api.name), fronted) == (403, "host-mismatch")
+    assert len(api.requests) == count
+    compressed = head(api.name, "/gzip", X_Key=key)
+    assert refusal(connect(box, api.name), compressed) == (502, "compressed-response")
+
+
+@native
+def test_a_server_that_cannot_prove_its_name_gets_nothing(sandbox, net):
+    stranger = Authority(net.folder() / "authority", net.run)
+    wrong_name = Origin(net, tls=net.authority.issue(["other.example"]).server_context())
+    wrong_issuer = Origin(net, tls=stranger.issue(["*.srv.example"]).server_context())
+    key = start(sandbox, wrong_name.name, wrong_issuer.name, policy="*.srv.example")
+    for server in wrong_name, wrong_issuer:
+        answer = refusal(connect(sandbox, server.name), head(server.name, X_Key=key))
+        assert answer == (502, "server-certificate")
+        assert not server.requests
+
+    variables = {"KEY": SECRET, "SSL_CERT_FILE": str(stranger.path)}
+    sandbox.start(f"--credential=KEY={wrong_issuer.name}", env=variables)
+    with connect(sandbox, wrong_issuer.name) as connection:
+        assert ask(connection, head(wrong_issuer.name, X_Key=key)).status == 200
+
+
+@native
+def test_uploads_wait_for_100_continue_and_events_stream(box, api):
+    body = bytes(range(256)) * 4096
+    with connect(box, api.name) as connection:
+        connection.sendall(
+            head(api.name, "/", "PUT", Expect="100-continue", Transfer_Encoding="chunked")
+        )
+        assert connection.recv(100) == b"HTTP/1.1 100 Continue\r\n\r\n"
+        assert ask(connection, b"%x;note\r\n%s\r\n0\r\n\r\n" % (len(body), body)).status == 200
+        assert api.requests[-1].body == body
+
+        with begin(connection, head(api.name, "/events", X_Key=box.key)) as response:
+            assert response.read(13) == b"data: first\n\n"
+            api.go_on.set()
+            assert response.read() == b"data: second\n\n"
+
+
+@native
+def test_the_authority_and_the_placeholder_outlive_a_worker_and_a_takeover(sandbox, api):
+    key = start(sandbox, api.name, policy=api.name)
+    bundle = sandbox.write("first.pem", sandbox.path(BUNDLE).read_text())
+
+    def check():
+        with secure(sandbox, sandbox.tunnel(api.name), api.name, bundle) as connection:
+            assert ask(connection, head(api.name, X_Key=key)).status == 200
+        assert api.requests.pop().headers["X-Key"] == SECRET
+
+    sandbox.kill(sandbox.worker_pid())
+    check()
+    assert start(sandbox, api.name, policy=api.name) == key
+    check()
+
+
+@native
+def test_only_the_worker_ever_holds_the_secret(new_sandbox, api):
+    box = new_sandbox()
+    box.write_policy(api.name)
+    script = f'curl -sS -H "X-Key: $KEY" https://{api.name}/ | grep Key; read _'
+    entrypoint = box.spawn(
+        *("weir", "start", f"--credential=KEY={api.name}", "--user=dev", "sh", "-c", script),
+        user=LOCKER,
+        env={"KEY": SECRET, "COPY": f"-{SECRET}-"},
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        text=True,
+    )
+    assert entrypoint.stdout.readline() == f"X-Key: {environment(box)['KEY']}\n"
+    assert api.requests[-1].headers["X-Key"] == SECRET
+
+    others = [pid for pid in box.processes() if pid != box.worker_pid()]
+    assert len(others) >= 3
+    assert not any(map(holds_secret, others))
+    assert Path(f"/proc/{box.worker_pid()}/mem").stat().st_uid == 0, "it could dump core"
+    box.wait_log(host=api.name)
+    found = box.run("grep", "-rlF", SECRET, "/run", "/var/log", user=ROOT, check=False)
+    assert (found.returncode, found.stdout) == (1, "")
+    assert SECRET not in box.weir("status", "--json").output
+    entrypoint.communicate("\n")
+
+
+@native
+def test_start_refuses_what_it_cannot_keep_secret(sandbox, api):
+    sandbox.write_policy(api.name)
+    path = sandbox.write("/run/secrets/key", SECRET + "\n", mode=0o644)
+    option = f"KEY={api.name}"
+    for typed, variables, complaint in [
+        (option, {"KEY_FILE": str(path)}, "the workload might read /run/secrets/key"),
+        (option, {}, "neither KEY nor KEY_FILE is set"),
+        (option, {"KEY": SECRET + "\r\nX-More: 1"}, "one line"),
+        ("KEY=*.srv.example", {"KEY": SECRET}, "name one host"),
+        (SECRET, {}, "takes VARIABLE=HOST"),
+    ]:
+        result = sandbox.start("--credential", typed, env=variables, check=False)
+        assert result.returncode == 2
+        assert complaint in result.stderr
+        assert SECRET not in result.output
+
+    sandbox.path(path).chmod(0o600)
+    sandbox.start("--credential", option, env={"KEY_FILE": str(path)})
+    command = "sh", "-c", f'curl -sS -u "user:$KEY" https://{api.name}/'
+    sandbox.weir("exec", "--user=dev", "--", *command)
+    assert api.requests[-1].headers["Authorization"] == basic(SECRET)
+
+
+@pytest.mark.parametrize("mode", ["sudo", pytest.param("rootless", marks=native)])
+def test_run_hides_the_secret_and_its_file(host, api, mode):
+    developer = Developer(host)
+    developer.shell(f"echo {SECRET} > key; echo public > other")
+    script = f"""
+        curl -sS -H "X-Key: $KEY" https://{api.name}/
+        cat other; cat key /proc/*/environ 2>&1 || true
+    """
+    command = "run", f"--allow={api.name}", f"--credential=KEY={api.name}", "--write=."
+    options = {"env": {"KEY_FILE": "key"}, "cwd": developer.project}
+    if mode == "sudo":
+        result = developer.weir(*command, "--", "sh", "-ec", script, **options)
+    else:
+        result = host.run("weir", *command, "--rootless", "--", "sh", "-ec", script, **options)
+    assert api.requests.pop().headers["X-Key"] == SECRET
+    assert "public" in result.stdout
+    assert "key: Permission denied" in result.stdout
+    assert SECRET not in result.output
