@@ -46,7 +46,10 @@
     X(RELAY_NOT_TRUSTED, "relay-not-trusted",    "the client left the handshake; it may not trust weir's authority, which is in $SSL_CERT_FILE") \
     X(SERVER_CERTIFICATE, "server-certificate",  "the server's certificate is not valid for this name, or its issuer is not trusted") \
     X(BAD_RESPONSE,    "bad-response",           "the server's answer is missing or malformed") \
-    X(COMPRESSED,      "compressed-response",    "the server compressed its answer, so weir cannot keep the credential out of it")
+    X(COMPRESSED,      "compressed-response",    "the server compressed its answer, so weir cannot keep the credential out of it") \
+    X(PARENT_UNREACHABLE, "parent-unreachable",  "the parent proxy does not resolve or does not answer") \
+    X(PARENT_AUTHENTICATION, "parent-authentication", "the parent proxy wants another user or password") \
+    X(PARENT_REFUSED,  "parent-refused",         "the parent proxy refused, or could not reach the host")
 /* clang-format on */
 
 enum reason {

@@ -12,6 +12,7 @@
 
 #include <stddef.h>
 
+#include "loader/parent.h"
 #include "loader/record.h"
 
 #define CHANNEL_FD 3
@@ -45,6 +46,7 @@ struct channel_setup {
     uint32_t tunnels_max;
     uint32_t resolver_count;
     struct address resolvers[CHANNEL_RESOLVERS_MAX]; /* upstream, on port 53 */
+    struct parent parent;
     bool for_one_command; /* `weir run`: advice names --allow, not `weir allow` */
 };
 

@@ -10,7 +10,7 @@
 #include "loader/endpoints.h"
 
 #define AUDIT_RULE UINT32_MAX /* stands for the rule of the names that only audit mode allows */
-#define SHARES_MAX (POLICY_PORTS_MAX + 1)
+#define SHARES_MAX (POLICY_PORTS_MAX + 2)
 
 TAILQ_HEAD(grant_queue, grant);
 
@@ -83,7 +83,9 @@ static size_t shares_of(const struct grants *grants, const struct grant *grant,
 {
     const struct policy *policy = grants->book->policy;
     uint16_t ports[POLICY_PORTS_MAX];
-    size_t port_count = policy_ports(policy, grant->key.name, ports);
+    const struct parent *parent = grants->book->parent;
+    bool is_direct = !parent_carries_name(parent, grant->key.name);
+    size_t port_count = is_direct ? policy_ports(policy, grant->key.name, ports) : 0;
     size_t count = 0;
 
     for (size_t i = 0; i < port_count; i++) {
@@ -94,7 +96,9 @@ static size_t shares_of(const struct grants *grants, const struct grant *grant,
         if (flags & POLICY_PRIVATE || !grant->is_private)
             shares[count++] = (struct share){ports[i], workload, proxy, flags & POLICY_PRIVATE};
     }
-    if (grants->book->audit && !grant->is_private)
+    if (parent_is_named(parent, grant->key.name))
+        shares[count++] = (struct share){parent->port, ACCESS_NONE, ACCESS_ANY, true};
+    if (grants->book->audit && is_direct && !grant->is_private)
         shares[count++] = (struct share){WEIR_ANY_PORT, ACCESS_ANY, ACCESS_ANY, false};
     return count;
 }
@@ -116,7 +120,8 @@ static enum reason judge(const struct grants *grants, struct grant *grant, uint3
     if (match.outcome == POLICY_DENIED ||
         policy_match_address(policy, &address, POLICY_TLS_PORT).outcome == POLICY_DENIED)
         return REASON_DENIED;
-    if (match.outcome == POLICY_UNLISTED && !grants->book->audit)
+    if (match.outcome == POLICY_UNLISTED && !grants->book->audit &&
+        !parent_is_named(grants->book->parent, grant->key.name))
         return REASON_UNLISTED;
     return shares_of(grants, grant, shares) ? REASON_NONE : REASON_PRIVATE;
 }

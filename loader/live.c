@@ -38,15 +38,19 @@ static int commit(struct supervisor *supervisor)
 static int write_policy(const struct supervisor *supervisor, const struct policy *policy)
 {
     const struct supervisor_options *options = supervisor->options;
-    struct passage passages[LISTENERS_MAX];
-    size_t count = MIN(options->host_port_count, ARRAY_SIZE(passages));
+    const struct parent *parent = &supervisor->settings.parent;
+    struct passage passages[LISTENERS_MAX + 1];
+    size_t count = MIN(options->host_port_count, LISTENERS_MAX);
 
     for (size_t i = 0; i < count; i++) {
         address_parse("127.0.0.1", &passages[i].address);
         passages[i].port = options->host_ports[i];
     }
-    return supervisor->kernel ? tables_write_policy(supervisor->kernel, policy, passages, count)
-                              : 0;
+    if (parent->port && !*parent->name)
+        passages[count++] = (struct passage){parent->address, parent->port};
+    return supervisor->kernel
+               ? tables_write_policy(supervisor->kernel, policy, parent, passages, count)
+               : 0;
 }
 
 static void on_expiry(int fd, short what, void *context);

@@ -19,7 +19,8 @@ enum route lock_route(const struct supervisor *supervisor)
 {
     if (supervisor->options->proxy_only || supervisor->options->shape == SHAPE_ROOTLESS)
         return ROUTE_PROXY;
-    return supervisor->tc_hook == TC_HOOK_NONE ? ROUTE_STAND_IN : ROUTE_DIRECT;
+    return supervisor->tc_hook == TC_HOOK_NONE || supervisor->settings.parent.port ? ROUTE_STAND_IN
+                                                                                   : ROUTE_DIRECT;
 }
 
 /*

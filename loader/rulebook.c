@@ -18,6 +18,10 @@ struct ruling rulebook_judge_name(const struct rulebook *book, const char *name,
 {
     struct ruling ruling = from_match(book, policy_match_name(book->policy, name, port));
 
+    if (port == POLICY_ANY_PORT && ruling.reason == REASON_UNLISTED &&
+        parent_is_named(book->parent, name))
+        return (struct ruling){.verdict = VERDICT_ALLOWED};
+
     /* Port 443 keeps its hello check, so that a denial holds on a shared address. */
     if (book->audit && ruling.reason == REASON_UNLISTED) {
         ruling.verdict = VERDICT_WOULD_REFUSE;

@@ -1,13 +1,15 @@
 /* The policy together with the switches over it. The supervisor and the worker each hold one. */
 #pragma once
 
+#include "loader/parent.h"
 #include "loader/record.h"
 #include "policy/policy.h"
 
 struct rulebook {
     struct policy *policy;
-    bool audit; /* unlisted public names pass, as VERDICT_WOULD_REFUSE */
-    bool cut;   /* nothing passes */
+    bool audit;                  /* unlisted public names pass, as VERDICT_WOULD_REFUSE */
+    bool cut;                    /* nothing passes */
+    const struct parent *parent; /* may be NULL */
 };
 
 struct ruling {

@@ -33,6 +33,7 @@ static json_t *describe_guarantees(const struct supervisor *supervisor)
 
     for (int number = '1'; number <= '8'; number++) {
         if (!(supervisor->book.audit && strchr("124", number)) &&
+            !(supervisor->settings.parent.port && number == '2') &&
             !(supervisor->options->shape == SHAPE_ROOTLESS && strchr("2368", number)))
             json_array_append_new(list, json_sprintf("G%c", number));
     }
@@ -69,6 +70,17 @@ static json_t *describe_policy(const struct supervisor *supervisor)
                                                      : supervisor->worker.rules_sent));
 }
 
+static json_t *describe_parent(const struct parent *parent)
+{
+    char address[ADDRESS_TEXT_SIZE];
+    const char *host = *parent->name ? parent->name : address_format(&parent->address, address);
+
+    if (!parent->port)
+        return NULL;
+    return strchr(host, ':') ? json_sprintf("[%s]:%u", host, parent->port)
+                             : json_sprintf("%s:%u", host, parent->port);
+}
+
 static json_t *inode_of(int fd)
 {
     struct stat status;
@@ -90,6 +102,7 @@ static json_t *describe(const struct supervisor *supervisor)
     json_object_set_new(fields, "route", json_string(route_name(lock_route(supervisor))));
     json_object_set_new(fields, "gate",
                         json_string(supervisor->kernel ? hook_names[supervisor->tc_hook] : "none"));
+    json_object_set_new(fields, "parent_proxy", describe_parent(&supervisor->settings.parent));
     json_object_set_new(fields, "audit", json_boolean(supervisor->book.audit));
     json_object_set_new(fields, "cut", json_boolean(supervisor->book.cut));
     json_object_set_new(fields, "guarantees", describe_guarantees(supervisor));

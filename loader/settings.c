@@ -3,6 +3,7 @@
 #include <ini.h>
 #include <pwd.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "common/cleanup.h"
 #include "common/error.h"
@@ -53,6 +54,13 @@ static int set_text(const char *value, char *text, size_t size)
     return 0;
 }
 
+static int set_parent(const char *value, struct settings *settings)
+{
+    settings->names_parent = true;
+    settings->parent.port = 0;
+    return strcasecmp(value, "none") == 0 ? 0 : parent_set_url(&settings->parent, value);
+}
+
 static int set(struct settings *settings, const char *name, const char *value)
 {
     if (strcasecmp(name, "proxy_user") == 0)
@@ -67,6 +75,10 @@ static int set(struct settings *settings, const char *name, const char *value)
         return set_number(value, 16, 1000000, &settings->grants_max);
     if (strcasecmp(name, "grant_lifetime") == 0)
         return set_seconds(value, 60, &settings->grant_seconds);
+    if (strcasecmp(name, "parent_proxy") == 0)
+        return set_parent(value, settings);
+    if (strcasecmp(name, "parent_exceptions") == 0)
+        return parent_add_exceptions(&settings->parent, value);
     return fail(EINVAL, "there is no such setting");
 }
 
@@ -93,7 +105,7 @@ static int parse_setting(void *settings, char *line)
     if (strlen(line) >= INI_MAX_LINE - 3)
         return fail(EINVAL, "the line is longer than %d bytes", INI_MAX_LINE - 4);
     if (*line == '[' || ini_parse_string(line, on_setting, &parse) != 0)
-        return fail(EINVAL, "\"%s\" is not NAME = VALUE", line);
+        return fail(EINVAL, "this line is not NAME = VALUE");
     return parse.result;
 }
 
@@ -134,7 +146,16 @@ int settings_read(const char *path, struct settings *settings)
         .grants_max = 16384,
         .grant_seconds = 24 * 60 * 60,
     };
-    return for_each_line(path, parse_setting, settings);
+
+    struct stat status;
+    int r = for_each_line(path, parse_setting, settings);
+
+    if (r == 0 && *settings->parent.authorization && stat(path, &status) == 0 &&
+        status.st_mode & S_IROTH)
+        return fail(EINVAL, "%s holds a password that the workload could read; chmod 600 it", path);
+    if (!settings->parent.port && settings->names_parent)
+        settings->parent = (struct parent){0};
+    return r;
 }
 
 static int parse_port(void *context, char *line)

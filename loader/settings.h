@@ -25,6 +25,8 @@ struct settings {
     uint32_t tunnels_max;
     uint32_t grants_max;
     uint32_t grant_seconds;
+    struct parent parent;
+    bool names_parent; /* even if as none, so the environment does not count */
 };
 
 struct port_list {

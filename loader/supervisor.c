@@ -97,13 +97,25 @@ static int take_over(struct startup *startup)
     return r;
 }
 
+static int read_settings(struct supervisor *supervisor)
+{
+    struct settings *settings = &supervisor->settings;
+    int r = settings_read(SETTINGS_PATH, settings);
+
+    supervisor->book.parent = &settings->parent;
+    if (r < 0 || settings->names_parent || supervisor->options->shape == SHAPE_CONTAINER)
+        return r;
+    return parent_from_environment(&settings->parent,
+                                   supervisor->options->shape == SHAPE_SELF ? WEIR_PROXY_PORT : 0);
+}
+
 /* The settings choose the programs. If they are bad, the defaults close the sandbox all the same.
  */
 static int attach(struct startup *startup)
 {
     struct supervisor *supervisor = startup->supervisor;
     char complaint[sizeof(supervisor->problem)];
-    int settings = settings_read(SETTINGS_PATH, &supervisor->settings);
+    int settings = read_settings(supervisor);
 
     text_copy(complaint, sizeof(complaint), error_message());
 

@@ -130,6 +130,7 @@ static int add_range(struct table *table, const struct address_range *range, uin
 }
 
 struct compilation {
+    const struct parent *parent;
     int trie;
     uint32_t count;
     struct weir_rule_key keys[BATCH_SIZE];
@@ -148,13 +149,35 @@ static int flush_names(struct compilation *compilation)
     return 0;
 }
 
+/* Behind a parent proxy, only the part of a range that is also an exception is reached directly. */
+static int allow_range(struct compilation *compilation, const struct policy_entry *entry)
+{
+    const struct parent *parent = compilation->parent;
+    int r = 0;
+
+    if (!parent || !parent->port || address_is_loopback(&entry->range.base))
+        return add_range(&compilation->allowed, &entry->range, entry->port, rule_of(entry));
+    for (uint32_t i = 0; r == 0 && i < parent->range_count; i++) {
+        const struct address_range *wide = &parent->ranges[i], *narrow = &entry->range;
+
+        if (wide->length > narrow->length) {
+            wide = &entry->range;
+            narrow = &parent->ranges[i];
+        }
+        if (address_in_range(&narrow->base, wide))
+            r = add_range(&compilation->allowed, narrow, entry->port, rule_of(entry));
+    }
+    return r;
+}
+
 static int compile_entry(void *context, const struct policy_entry *entry)
 {
     struct compilation *compilation = context;
 
+    if (entry->scope == POLICY_SCOPE_RANGE && entry->denied)
+        return add_range(&compilation->ranges, &entry->range, entry->port, rule_of(entry));
     if (entry->scope == POLICY_SCOPE_RANGE)
-        return add_range(entry->denied ? &compilation->ranges : &compilation->allowed,
-                         &entry->range, entry->port, rule_of(entry));
+        return allow_range(compilation, entry);
 
     struct weir_rule_key *key = &compilation->keys[compilation->count];
 
@@ -177,13 +200,15 @@ static void compilation_free(struct compilation *compilation)
 DEFINE_CLEANUP(struct compilation *, compilation_free)
 
 int tables_write_policy(struct kernel *kernel, const struct policy *policy,
-                        const struct passage *passages, size_t passage_count)
+                        const struct parent *parent, const struct passage *passages,
+                        size_t passage_count)
 {
     AUTO(compilation_free) struct compilation *compilation = calloc(1, sizeof(*compilation));
     int r;
 
     if (!compilation)
         return fail_memory();
+    compilation->parent = parent;
     compilation->ranges = compilation->allowed =
         (struct table)TABLE(kernel->maps.ranges, struct weir_range_key, struct weir_rule);
     if ((r = compilation->trie = kernel_create_rules(kernel)) < 0 ||
@@ -191,19 +216,19 @@ int tables_write_policy(struct kernel *kernel, const struct policy *policy,
         (r = flush_names(compilation)) < 0)
         return r;
 
+    for (size_t i = 0; i < passage_count; i++) {
+        const struct passage *passage = &passages[i];
+
+        if ((r = add_range(&compilation->ranges, &(struct address_range){passage->address, 128},
+                           passage->port, (struct weir_rule){.tcp = true, .proxy_only = true})) < 0)
+            return r;
+    }
+
+    /* After the passages, so that a rule for the same address and port is what stays. */
     for (size_t i = 0; i < compilation->allowed.count; i++) {
         const char *row = compilation->allowed.rows + i * compilation->allowed.row_size;
 
         if ((r = table_add(&compilation->ranges, row, row + sizeof(struct weir_range_key))) < 0)
-            return r;
-    }
-    for (size_t i = 0; i < passage_count; i++) {
-        const struct passage *passage = &passages[i];
-
-        if (policy_match_address(policy, &passage->address, passage->port).outcome !=
-                POLICY_ALLOWED &&
-            (r = add_range(&compilation->ranges, &(struct address_range){passage->address, 128},
-                           passage->port, (struct weir_rule){.tcp = true, .proxy_only = true})) < 0)
             return r;
     }
 

@@ -14,10 +14,12 @@ struct passage {
 
 /*
  * Builds a new trie of names and swaps it in whole, then brings the address rules up to date. What
- * both policies allow is allowed throughout. Open flows notice at kernel_commit().
+ * both policies allow is allowed throughout. Open flows notice at kernel_commit(). Addresses that
+ * `parent` carries are left out; it may be NULL.
  */
 int tables_write_policy(struct kernel *kernel, const struct policy *policy,
-                        const struct passage *passages, size_t passage_count);
+                        const struct parent *parent, const struct passage *passages,
+                        size_t passage_count);
 
 /* Writes the metadata and private ranges, the upstream resolvers and the caller's own addresses. */
 int tables_write_guards(const struct kernel *kernel, const struct resolver_list *resolvers,

@@ -156,6 +156,7 @@ static int send_setup(struct supervisor *supervisor)
                                                                   : CHANNEL_ANSWER_STAND_IN,
                 .handshake_seconds = supervisor->settings.handshake_seconds,
                 .tunnels_max = supervisor->settings.tunnels_max,
+                .parent = supervisor->settings.parent,
                 .resolver_count = supervisor->resolvers.count,
                 .for_one_command = shape == SHAPE_COMMAND || shape == SHAPE_ROOTLESS,
             },

@@ -91,15 +91,17 @@ def test_a_forged_name_resets_both_ends(net, box, family):
 def test_a_rogue_client_with_the_proxy_s_user_meets_the_gate(net, sandbox, settings):
     server = net.serve_tcp()
     sandbox.start("--proxy-only", policy=POLICY, settings=settings)
-    sandbox.tunnel(server.name4).close()
-    server.connection(0)
+    with sandbox.tunnel(server.name4) as client:
+        client.sendall(hello := client_hello(server.name4))
+        wait_to_receive(server.connection(0), hello)
 
     with sandbox.connect(server.v4, user=PROXY) as client:
-        client.sendall(hello := client_hello(server.name4))
+        client.sendall(hello)
         wait_to_receive(server.connection(1), hello)
 
     wire = sandbox.watch()
     client = sandbox.connect(server.v4, user=PROXY)
+    port = client.getsockname()[1]
     client.sendall(client_hello("unlisted.example"))
     sandbox.wait_log(host="unlisted.example", route="proxy", uid=PROXY.uid)
     if sandbox.sentinel()["gate"] == "cgroup":
@@ -107,7 +109,7 @@ def test_a_rogue_client_with_the_proxy_s_user_meets_the_gate(net, sandbox, setti
     else:
         assert_reset(client)
         assert_reset_at_server(server.connection(2))
-    assert not wire.payload(destination=server.v4)
+    assert not wire.payload(source_port=port)
 
 
 def test_a_shared_address_serves_only_the_names_resolved_to_it(net, box):
@@ -122,10 +124,11 @@ def test_a_shared_address_serves_only_the_names_resolved_to_it(net, box):
         (None, "sni-missing"),
     ):
         client = box.connect(HOSTS["tenant.example"].v4)
+        port = client.getsockname()[1]
         client.sendall(client_hello(name))
         assert_reset(client)
         box.wait_log(address=HOSTS["tenant.example"].v4, reason=reason)
-    assert not wire.payload(destination=HOSTS["tenant.example"].v4)
+        assert not wire.payload(source_port=port)
 
 
 @pytest.mark.parametrize(("record", "segment"), [(9999, 100), (1, 9999), (7, 11)])

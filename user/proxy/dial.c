@@ -71,11 +71,18 @@ void dial_start(struct dial *dial, const struct dial_plan *plan)
 {
     *dial = (struct dial){.plan = *plan, .lookup = {.done = on_resolved, .context = dial}};
     evtimer_assign(&dial->head_start, plan->events, on_head_start_over, dial);
-    if (plan->name)
+    if (plan->parent) {
+        dial->beyond = *plan;
+        dial->plan.name = *plan->parent->name ? plan->parent->name : NULL;
+        dial->plan.address = plan->parent->address;
+        dial->plan.port = plan->parent->port;
+        dial->plan.may_be_private = dial->plan.client_speaks_first = true;
+    }
+    if (dial->plan.name)
         resolve(dial, DNS_CACHED);
     else
-        take_addresses(
-            dial, &(struct dns_addresses){.count = 1, .granted = {{.address = plan->address}}});
+        take_addresses(dial, &(struct dns_addresses){.count = 1,
+                                                     .granted = {{.address = dial->plan.address}}});
 }
 
 static int connect_to(const struct dial_plan *plan, const struct address *address,
@@ -140,7 +147,7 @@ static struct endpoint *take_winner(struct dial *dial)
     return NULL;
 }
 
-enum dial_status dial_advance(struct dial *dial, struct endpoint **server)
+static enum dial_status race(struct dial *dial, struct endpoint **server)
 {
     if ((*server = take_winner(dial)))
         return DIAL_CONNECTED;
@@ -153,8 +160,50 @@ enum dial_status dial_advance(struct dial *dial, struct endpoint **server)
     return dial->is_resolving ? DIAL_PENDING : DIAL_FAILED;
 }
 
+static enum dial_status reach_parent(struct dial *dial, struct endpoint **server)
+{
+    const struct dial_plan *beyond = &dial->beyond;
+    char address[ADDRESS_TEXT_SIZE];
+    enum dial_status status = race(dial, server);
+
+    /* The parent's address is not the host's, for the log or for the rules. */
+    dial->peer = (struct dns_address){0};
+    dial->has_peer = false;
+    if (dial->failure != REASON_OVERLOADED && dial->failure != REASON_CUT)
+        dial->failure = REASON_PARENT_UNREACHABLE;
+    if (status != DIAL_CONNECTED || beyond->is_plain_http)
+        return status;
+
+    dial_clear(dial);
+    dial->parent = TAKE(*server);
+    hop_init(&dial->hop);
+    return hop_request(dial->parent, beyond->name ?: address_format(&beyond->address, address),
+                       beyond->port, beyond->parent->authorization) < 0
+               ? DIAL_FAILED
+               : DIAL_PENDING;
+}
+
+enum dial_status dial_advance(struct dial *dial, struct endpoint **server)
+{
+    if (!dial->parent)
+        return dial->plan.parent ? reach_parent(dial, server) : race(dial, server);
+
+    int status = hop_advance(&dial->hop, dial->parent);
+
+    if (status == 0)
+        return DIAL_PENDING;
+    if (status / 100 == 2) {
+        *server = TAKE(dial->parent);
+        return DIAL_CONNECTED;
+    }
+    dial->failure = status == HOP_AUTHENTICATION_REQUIRED ? REASON_PARENT_AUTHENTICATION
+                                                          : REASON_PARENT_REFUSED;
+    return DIAL_FAILED;
+}
+
 void dial_clear(struct dial *dial)
 {
+    endpoint_free(TAKE(dial->parent), FAREWELL_RESET);
     dns_cancel(&dial->lookup);
     evtimer_del(&dial->head_start);
     drop_attempts(dial);

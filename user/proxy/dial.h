@@ -8,6 +8,7 @@
 
 #include "user/dns/dns.h"
 #include "user/proxy/endpoint.h"
+#include "user/proxy/hop.h"
 
 #define DIAL_ATTEMPTS_MAX 4 /* at once; a further one replaces the oldest */
 
@@ -20,6 +21,9 @@ struct dial_plan {
     uint16_t port;
     bool may_be_private;
     bool client_speaks_first;
+
+    const struct parent *parent; /* to go through, or NULL */
+    bool is_plain_http;          /* then the parent takes the requests, and needs no CONNECT */
 };
 
 struct dial_attempt {
@@ -33,7 +37,10 @@ struct dial {
     bool has_peer;
     enum reason failure; /* why it failed, or what to blame if it is given up */
 
-    struct dial_plan plan;
+    struct dial_plan plan;   /* with a parent, for the way to it */
+    struct dial_plan beyond; /* and then, what to ask it for */
+    struct endpoint *parent; /* while it has not answered */
+    struct hop hop;
     struct dns_lookup lookup;
     struct dns_addresses addresses;
     size_t next_address;

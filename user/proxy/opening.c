@@ -193,6 +193,8 @@ static enum progress admit(struct opening *opening)
         .port = tunnel->port,
         .may_be_private = tunnel->ruling.flags & POLICY_PRIVATE,
         .client_speaks_first = !(tunnel->ruling.flags & POLICY_TCP),
+        .parent = tunnel_parent(tunnel),
+        .is_plain_http = tunnel_is_plain_http(tunnel),
     };
 
     enter_step(opening, STEP_DIAL);

@@ -14,6 +14,9 @@ static const char *status_for(enum reason reason)
         return "400 Bad Request";
     case REASON_TIMEOUT:
         return "408 Request Timeout";
+    case REASON_PARENT_UNREACHABLE:
+    case REASON_PARENT_AUTHENTICATION:
+    case REASON_PARENT_REFUSED:
     case REASON_UNRESOLVED:
     case REASON_SERVER_CERTIFICATE:
     case REASON_BAD_RESPONSE:

@@ -91,6 +91,20 @@ void tunnel_advance(struct tunnel *tunnel)
         tunnel_free(tunnel, progress == PROGRESS_CLOSE ? FAREWELL_CLOSE : FAREWELL_RESET);
 }
 
+const struct parent *tunnel_parent(const struct tunnel *tunnel)
+{
+    const struct parent *parent = &link_setup(tunnel->tunnels->link)->parent;
+    bool is_carried = tunnel->host ? parent_carries_name(parent, tunnel->host)
+                                   : parent_carries_address(parent, &tunnel->address);
+
+    return is_carried ? parent : NULL;
+}
+
+bool tunnel_is_plain_http(const struct tunnel *tunnel)
+{
+    return tunnel->is_forwarding || tunnel->ruling.flags & POLICY_HTTP;
+}
+
 static struct ruling ask_rulebook(const struct tunnel *tunnel, const struct rulebook *book)
 {
     if (tunnel->entrance == CHANNEL_LISTENER_HOST_PORT) {

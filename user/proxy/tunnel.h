@@ -72,6 +72,12 @@ struct waker tunnel_waker(struct tunnel *tunnel);
 /* Asks the rulebook, and returns why the tunnel must not go on, or REASON_NONE. */
 enum reason tunnel_judge(struct tunnel *tunnel);
 
+/* The parent proxy that it goes through, or NULL. */
+const struct parent *tunnel_parent(const struct tunnel *tunnel);
+
+/* Whether weir reads its requests, and sends them on unencrypted. */
+bool tunnel_is_plain_http(const struct tunnel *tunnel);
+
 /* Resets and frees the tunnel if the rulebook no longer allows it. */
 void tunnel_review(struct tunnel *tunnel);
 

@@ -127,11 +127,11 @@ static enum reason pass_request_head(struct exchange *exchange, struct bytes *ou
     const struct message *request = &exchange->request;
     llhttp_method_t method = request->parser.method;
     char authority[AUTHORITY_SIZE];
-    struct request_plan plan = {.authority = authority};
+    struct request_plan plan = {.authority = authority, .parent = exchange->terms.parent};
     enum reason reason;
 
     if (method == HTTP_CONNECT || method == HTTP_PRI ||
-        (method == HTTP_TRACE && exchange->secrets.count))
+        (method == HTTP_TRACE && (exchange->secrets.count || exchange->terms.parent)))
         return exchange->terms.is_read_only ? REASON_READ_ONLY : REASON_METHOD;
     if (!parse_target(exchange, &plan) || message_count_fields(request, "Host") > 1 ||
         !has_usable_connection_field(request))

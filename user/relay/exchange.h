@@ -14,6 +14,7 @@
 /* The caller keeps these up to date. */
 struct terms {
     struct request_target server;
+    const struct parent *parent; /* that takes the plain requests, or NULL */
     bool is_encrypted;
     bool is_read_only;
     bool may_move; /* the client talks to a proxy, so its next request may be for another server */

@@ -49,8 +49,14 @@ bool heads_write_request(struct bytes *out, const struct message *request,
     bool needs_slash = plan->path[0] != '/' && plan->path[0] != '*';
     bool has_secret = false;
 
-    bytes_add_text(out, llhttp_method_name(request->parser.method), needs_slash ? " /" : " ",
-                   plan->path, " ", version_of(request), "\r\nHost: ", plan->authority, "\r\n");
+    bytes_add_text(out, llhttp_method_name(request->parser.method), " ");
+    if (plan->parent)
+        bytes_add_text(out, "http://", plan->authority);
+    bytes_add_text(out, needs_slash ? "/" : "",
+                   plan->parent && *plan->path == '*' ? "" : plan->path, " ", version_of(request),
+                   "\r\nHost: ", plan->authority, "\r\n");
+    if (plan->parent && *plan->parent->authorization)
+        bytes_add_text(out, "Proxy-Authorization: ", plan->parent->authorization, "\r\n");
     MESSAGE_FOR_EACH_FIELD(field, request) {
         size_t size = strlen(field.value);
 

@@ -1,6 +1,7 @@
 /* Writes the head of a message afresh. The framing and the fields of one hop are weir's own. */
 #pragma once
 
+#include "loader/parent.h"
 #include "user/relay/message.h"
 #include "user/relay/secrets.h"
 
@@ -17,6 +18,7 @@ struct request_plan {
     const char *authority; /* for Host */
     const char *path;      /* with its query */
     enum persistence persistence;
+    const struct parent *parent; /* if the request goes to a proxy and not to the server */
 };
 
 /* Returns whether the request now carries a secret. */

@@ -353,6 +353,7 @@ enum reason session_begin(struct tunnel *tunnel, struct bytes *early)
     };
     text_copy(terms->server.host, sizeof(terms->server.host), tunnel->host ?: "");
     session->server.socket = tunnel->relay.ends[SIDE_SERVER];
+    terms->parent = tunnel_is_plain_http(tunnel) ? tunnel_parent(tunnel) : NULL;
     session->exchange.state = EXCHANGE_IDLE;
     session->is_logged = false;
     bytes_move(&session->client.in, early, bytes_count(early));

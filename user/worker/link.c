@@ -231,7 +231,8 @@ static int adopt_rules(struct link *link, const struct channel_message *message,
         return r;
     if (link->book.policy)
         policy_free(link->book.policy);
-    link->book = (struct rulebook){policy, message->rules.audit, message->rules.cut};
+    link->book =
+        (struct rulebook){policy, message->rules.audit, message->rules.cut, &link->setup.parent};
     link->generation++;
     link->rules_id = message->id;
     if (!link->changed)

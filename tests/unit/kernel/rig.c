@@ -78,7 +78,7 @@ void rig_policy(const char *text)
 
     policy_free(TAKE(rig.book.policy));
     assert_ok(policy_load(&sources, NULL, &rig.book.policy));
-    assert_ok(tables_write_policy(rig.kernel, rig.book.policy, NULL, 0));
+    assert_ok(tables_write_policy(rig.kernel, rig.book.policy, NULL, NULL, 0));
     assert_ok(grants_revise(rig.grants));
     rig.kernel->config.audit = rig.book.audit;
     assert_ok(kernel_commit(rig.kernel));

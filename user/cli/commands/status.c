@@ -88,6 +88,8 @@ static void print_status(const json_t *status)
 
     printf(ROW "%s (hello gate: %s)\n", "route", json_member_text(status, "route", ""),
            json_member_text(status, "gate", ""));
+    if (json_object_get(status, "parent_proxy"))
+        printf(ROW "%s\n", "parent", json_member_text(status, "parent_proxy", ""));
     print_list("guarantees", json_object_get(status, "guarantees"), " ");
     print_policy(json_object_get(status, "policy"));
     printf(ROW "%lld of %lld\n", "grants", number(grants, "used"), number(grants, "limit"));

@@ -1,0 +1,161 @@
+"""A company's proxy is the only way out. It is a real Squid, with Basic authentication."""
+
+import socket
+
+import pytest
+
+from testnet import (
+    HOSTS,
+    PROXY,
+    PROXY_VARIABLES,
+    ROOT,
+    Connection,
+    ProxyRefusal,
+    client_hello,
+    wait_for,
+)
+from testnet.sandbox import SETTINGS
+
+pytestmark = pytest.mark.native_only(reason="Squid is slow to start under emulation")
+
+PASSWORD, ENCODED_PASSWORD = "m@de up", "m%40de%20up"
+
+
+class Squid:
+    def __init__(self, net):
+        self.name, host = net.reserve_host()
+        self.address, self.folder = host.v4, net.folder(PROXY)
+        digest = net.run("openssl", "passwd", "-apr1", PASSWORD).stdout
+        (self.folder / "users").write_text(f"dev:{digest}")
+        (self.folder / "squid.conf").write_text(f"""
+            http_port {self.address}:8080
+            auth_param basic program /usr/lib/squid/basic_ncsa_auth {self.folder}/users
+            acl known proxy_auth REQUIRED
+            acl plain port 80
+            acl closed dstdomain neighbour.example
+            http_access deny CONNECT plain
+            http_access deny closed
+            http_access allow known
+            dns_nameservers 198.51.100.53
+            visible_hostname squid.example
+            access_log stdio:{self.folder}/access.log
+            cache_log {self.folder}/cache.log
+            pid_filename none
+            pinger_enable off
+            cache deny all
+            memory_cache_shared off
+            max_filedescriptors 1024
+        """)
+        service = f"weir{net.cgroup.stat().st_ino}"
+        self.process = net.spawn("squid", "-N", "-n", service, "-f", self.folder / "squid.conf")
+        wait_for(self.accepts, "Squid")
+
+    def accepts(self):
+        with socket.socket() as probe:
+            return probe.connect_ex((self.address, 8080)) == 0
+
+    def url(self, host=None, password=ENCODED_PASSWORD):
+        return f"http://dev:{password}@{host or self.name}:8080/"
+
+    def log(self):
+        return (self.folder / "access.log").read_text()
+
+
+@pytest.fixture(scope="module")
+def squid(net):
+    squid = Squid(net)
+    yield squid
+    squid.process.kill()
+
+
+def start(box, policy, *settings):
+    box.write(SETTINGS, "\n".join(settings) + "\n", mode=0o600)
+    return box.start(policy=policy, check=False)
+
+
+def curl(box, url, env=None):
+    return box.run("curl", "-sS", url, env=env, check=False).stdout
+
+
+def test_everything_goes_through_the_parent_and_is_still_checked(net, sandbox, squid):
+    greeter = net.serve_tcp(lambda connection: connection.socket.sendall(b"first"), port=22)
+    policy = "allowed.example", "tenant.example", "v4.example http", f"{greeter.name}:22 tcp"
+    start(sandbox, policy, f"parent_proxy = {squid.url()}")
+    assert sandbox.sentinel()["parent_proxy"] == f"{squid.name}:8080"
+
+    wire = sandbox.watch()
+    for env in PROXY_VARIABLES, None:
+        assert curl(sandbox, "https://allowed.example/", env) == "hello from allowed.example\n"
+        assert curl(sandbox, "http://v4.example/", env) == "hello from v4.example\n"
+        assert curl(sandbox, "https://unlisted.example/", env) == ""
+    with sandbox.connect(greeter.name, 22) as connection:
+        assert connection.recv(5) == b"first"
+    with sandbox.tunnel("tenant.example") as forger, pytest.raises(ConnectionResetError):
+        forger.sendall(client_hello("neighbour.example"))
+        forger.recv(1)
+
+    assert {p.destination for p in wire.packets(protocol="tcp")} == {squid.address}
+    assert b"unlisted" not in wire.payload()
+    assert b"neighbour" not in wire.payload()
+    assert set(sandbox.queries()) == {squid.name}
+    wait_for(lambda: "GET http://v4.example/ dev " in squid.log(), "Squid's log line")
+    assert PASSWORD not in str(sandbox.log()) + sandbox.weir("status", "--json").stdout
+
+
+def test_the_kernel_lets_the_worker_reach_only_the_parent_and_the_exceptions(net, sandbox, squid):
+    near, far = (net.serve_tcp(Connection.echo, port=5432) for _ in range(2))
+    policy = "allowed.example", "mirror.corp.example private", "203.0.113.0/24:5432 tcp"
+    exceptions = f"parent_exceptions = .corp.example, {near.v4}"
+    start(sandbox, policy, f"parent_proxy = {squid.url(squid.address)}", exceptions)
+
+    assert "hello" in curl(sandbox, "https://mirror.corp.example/")
+    assert "hello" in curl(sandbox, "https://allowed.example/")
+    for server, client in (near, sandbox.v4), (far, far.v4):
+        with sandbox.tunnel(server.v4, 5432):
+            assert server.connection().client == client
+    assert "mirror.corp.example" not in squid.log()
+
+    for address, port in (squid.address, 8080), (near.v4, 5432):
+        sandbox.connect(address, port, user=PROXY).close()
+        with pytest.raises(PermissionError):
+            sandbox.connect(address, port)
+    for address, port in (HOSTS["allowed.example"].v4, 443), (far.v4, 5432), (squid.address, 80):
+        with pytest.raises(PermissionError):
+            sandbox.connect(address, port, user=PROXY)
+    with pytest.raises(ProxyRefusal, match="blocked-by-allowlist"):
+        sandbox.tunnel(squid.address, 8080)
+
+
+def test_the_parent_s_refusals_are_told_apart(sandbox, squid):
+    policy = "allowed.example", "neighbour.example"
+    start(sandbox, policy, f"parent_proxy = {squid.url()}")
+    sandbox.tunnel("allowed.example").close()
+    with pytest.raises(ProxyRefusal, match="502 parent-refused"):
+        sandbox.tunnel("neighbour.example")
+
+    start(sandbox, policy, f"parent_proxy = {squid.url(password='wrong')}")
+    with pytest.raises(ProxyRefusal, match="502 parent-authentication"):
+        sandbox.tunnel("allowed.example")
+    start(sandbox, policy, f"parent_proxy = {squid.address}:8081")
+    with pytest.raises(ProxyRefusal, match="502 parent-unreachable"):
+        sandbox.tunnel("allowed.example")
+
+
+def test_a_password_that_the_workload_could_read_is_refused(sandbox, squid):
+    result = sandbox.start(policy="*", settings=f"parent_proxy = {squid.url()}", check=False)
+    assert (result.returncode, "chmod 600" in result.stderr) == (2, True)
+    assert ENCODED_PASSWORD not in result.stderr
+
+
+def test_the_caller_s_variables_name_the_parent(host, sandbox, squid):
+    env = {"HTTPS_PROXY": squid.url(), "NO_PROXY": "localhost,other.example,<odd>"}
+    script = "curl -sS https://v6.example/ https://other.example/; env"
+    allow = "--allow", "v6.example", "--allow", "other.example"
+    result = host.weir("run", *allow, "--", "sh", "-c", script, user=ROOT, env=env, cwd="/var")
+    assert result.stdout.startswith("hello from v6.example\nhello from other.example\n")
+    assert ENCODED_PASSWORD not in result.stdout
+    assert set(host.queries()) == {squid.name, "other.example"}
+
+    # In an image, the variable usually names weir itself.
+    sandbox.start(policy="allowed.example", env=PROXY_VARIABLES)
+    assert sandbox.sentinel()["route"] == "direct"
