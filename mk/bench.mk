@@ -3,12 +3,17 @@
 BENCH = $(AS_ROOT) env PYTHONPATH=tests WEIR=$(WEIR) $(PYTHON) -B -m
 BENCH_PROGRAMS := $(addprefix $(BUILD)/bench/,load serve)
 
-.PHONY: bench
+.PHONY: bench soak
 
 bench: ## Compare weir with Squid and HAProxy. B='WORD...' chooses; B=--help lists the words
 	@tools/install-packages build demo bench
 	@$(MAKE_PARALLEL) all $(BENCH_PROGRAMS) $(BUILD)/bench/squid
 	@$(BENCH) bench $(B)
+
+soak: ## Run mixed traffic and reloads, and check that nothing grows. B='--cycles N' sets how long
+	@tools/install-packages build demo
+	@$(MAKE_PARALLEL) all $(BENCH_PROGRAMS)
+	@$(BENCH) bench.soak $(B)
 
 $(BENCH_PROGRAMS): $(BUILD)/bench/%: tests/bench/%.c tests/bench/exchange.h
 	$(call say,CC,$<) $(CC) $(CPPFLAGS) $(WARNINGS) $(CFLAGS) -o $@ $<

@@ -28,8 +28,3 @@ mongodb:
 
 PYTHON_TOOLS += pymongo==$(PYMONGO_VERSION) mcp==$(MCP_VERSION) \
                 mcp-server-fetch==$(MCP_SERVER_FETCH_VERSION)
-
-.PHONY: bench-run
-bench-run: all ## Time the start of `weir run` against bubblewrap
-	@tools/as-root 'to make namespaces' \
-	    env PYTHONPATH=tests WEIR=$(BUILD)/weir $(PYTHON) -B tests/bench/run_startup.py

@@ -15,20 +15,21 @@ from pathlib import Path
 
 from testnet.paths import PROGRAMS
 
-from . import results
-from .contenders import CONTENDERS, Direct
-from .experiments import EXPERIMENTS, Experiment, Kind
+from . import chart, growth, results
+from .experiments import CONTENDERS, EXPERIMENTS, Experiment, Kind
 from .lab import Lab
 from .results import TARGETS, Samples
+from .routes import Direct
 
 OLD = "old "
+WORDS = [*EXPERIMENTS, "growth"]
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="bench",
         description=__doc__,
-        epilog=f"experiments: {' '.join(EXPERIMENTS)}\ncontenders:  {' '.join(CONTENDERS)}",
+        epilog=f"experiments: {' '.join(WORDS)}\ncontenders:  {' '.join(CONTENDERS)}",
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("words", nargs="*", metavar="WORD", help="an experiment or a contender")
@@ -36,8 +37,9 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--core", type=int, default=max(os.sched_getaffinity(0)))
     parser.add_argument("--priority", action="store_true", help="nice -20, for a busy machine")
     parser.add_argument("--old", type=Path, metavar="WEIR", help="another build to run as well")
+    parser.add_argument("--chart", type=Path, metavar="FILE", help="also draw the medians, as SVG")
     arguments = parser.parse_intermixed_args()
-    if unknown := set(arguments.words) - {*EXPERIMENTS, *CONTENDERS}:
+    if unknown := set(arguments.words) - {*WORDS, *CONTENDERS}:
         parser.error(f"no experiment or contender is called {unknown.pop()}; see --help")
     if arguments.rounds is not None and arguments.rounds < 1:
         parser.error("--rounds must be at least 1")
@@ -70,8 +72,9 @@ def take_turns(lab: Lab, experiment: Experiment, kinds: dict[str, Kind], rounds:
 
 def main() -> None:
     arguments = parse_arguments()
-    names = [word for word in arguments.words if word in EXPERIMENTS] or list(EXPERIMENTS)
+    names = [word for word in arguments.words if word in WORDS] or WORDS
     samples: Samples = {}
+    tables: list[str] = []
 
     # Every process descends from this one, and inherits both.
     os.sched_setaffinity(0, {arguments.core})
@@ -83,15 +86,21 @@ def main() -> None:
         if old:
             shutil.copy(old, PROGRAMS / "old-weir")
         for name in names:
-            experiment = EXPERIMENTS[name]
-            rounds = arguments.rounds or experiment.rounds
-            print(f"{name}: {rounds} rounds", file=sys.stderr)
-            samples |= take_turns(lab, experiment, choose(experiment, arguments), rounds)
+            print(f"Measuring {name}", file=sys.stderr)
+            if experiment := EXPERIMENTS.get(name):
+                rounds = arguments.rounds or experiment.rounds
+                samples |= take_turns(lab, experiment, choose(experiment, arguments), rounds)
+            else:
+                tables += growth.report(lab, arguments.rounds or growth.ROUNDS)
 
     against_old = dict.fromkeys(
         target._replace(baseline=OLD + target.contender, limit=1) for target in TARGETS
     )
-    print(results.medians(samples), results.verdicts(samples, [*TARGETS, *against_old]), sep="\n")
+    if samples:
+        tables[:0] = results.verdicts(samples, [*TARGETS, *against_old]), results.medians(samples)
+    print("", *tables, sep="\n", end="")
+    if arguments.chart:
+        arguments.chart.write_text(chart.draw(samples))
 
 
 if __name__ == "__main__":

@@ -5,11 +5,14 @@ measures once and returns a value for each of the experiment's rows.
 """
 
 import contextlib
+import shutil
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from .contenders import CONTENDERS, Contender
-from .lab import Lab
+from . import peers, routes
+from .contender import Contender
+from .lab import FILE_MIB, PACKAGES, Lab
 
 Turn = Callable[[], dict[str, float]]
 Kind = type[Contender]
@@ -18,6 +21,23 @@ TURN_MILLISECONDS = 60
 FEW_RULES, MANY_RULES = 10, 100_000
 TUNNELS = 9000
 MIB, GIB = 1 << 20, 1 << 30
+
+# Those that carry any traffic, and so take part in most experiments.
+CARRIERS: dict[str, Kind] = {
+    "none": Contender,
+    "direct": routes.Direct,
+    "proxy": routes.Proxy,
+    "stand-in": routes.StandIn,
+    "squid": peers.Squid,
+    "haproxy": peers.HAProxy,
+}
+CONTENDERS = CARRIERS | {
+    "read-only": routes.Decrypting,
+    "haproxy-tls": peers.DecryptingHAProxy,
+    "weir-run": routes.Run,
+    "rootless": routes.Rootless,
+    "bwrap": peers.Bubblewrap,
+}
 
 
 @dataclass(frozen=True)
@@ -34,7 +54,7 @@ Preparation = Callable[[Lab, Kind], Iterator[Turn]]
 def experiment(rounds: int, contenders: str = "") -> Callable[[Preparation], None]:
     def register(prepare: Preparation) -> None:
         EXPERIMENTS[prepare.__name__.replace("_", "-")] = Experiment(
-            contextlib.contextmanager(prepare), rounds, contenders.split() or list(CONTENDERS)
+            contextlib.contextmanager(prepare), rounds, contenders.split() or list(CARRIERS)
         )
 
     return register
@@ -80,6 +100,44 @@ def round_trip(lab: Lab, kind: Kind) -> Iterator[Turn]:
         yield lambda: {"round-trip": microseconds_each(contender, "ping")}
 
 
+def milliseconds_to_fetch(contender: Contender, *command: str) -> float:
+    """Of a command that fills the folder `work`."""
+    began = time.perf_counter()
+    contender.run(*command)
+    seconds = time.perf_counter() - began
+    shutil.rmtree(contender.box.path("work"))
+    return seconds * 1e3
+
+
+@experiment(rounds=7)
+def git(lab: Lab, kind: Kind) -> Iterator[Turn]:
+    command = "git", "clone", "--quiet", lab.repository_url, "work"
+    with kind(lab, FEW_RULES) as contender:
+        yield lambda: {"git": milliseconds_to_fetch(contender, *command)}
+
+
+@experiment(rounds=3)
+def npm(lab: Lab, kind: Kind) -> Iterator[Turn]:
+    flags = "--no-audit", "--no-fund", "--no-update-notifier", "--prefix=work", "--cache=work/cache"
+    with kind(lab, FEW_RULES) as contender:
+        where = f"--registry={lab.registry_url}", f"--cafile={contender.trust()}"
+        command = "npm", "install", *flags, *where, *PACKAGES
+        yield lambda: {"npm": milliseconds_to_fetch(contender, *command)}
+
+
+@experiment(rounds=11, contenders="read-only haproxy-tls")
+def decrypt(lab: Lab, kind: Kind) -> Iterator[Turn]:
+    def turn() -> dict[str, float]:
+        flags = "--fail", "--http1.1", "--cacert", contender.trust(), "--output", "/dev/null"
+        result = contender.run("curl", *flags, "-w", "%{size_download} %{time_total}", lab.file_url)
+        size, seconds = map(float, result.stdout.split())
+        assert size == FILE_MIB * MIB, result
+        return {"decrypt": size / seconds / GIB}
+
+    with kind(lab, FEW_RULES) as contender:
+        yield turn
+
+
 @experiment(rounds=3, contenders="proxy squid haproxy")
 def memory(lab: Lab, kind: Kind) -> Iterator[Turn]:
     def turn() -> dict[str, float]:
@@ -104,6 +162,12 @@ def start(lab: Lab, kind: Kind) -> Iterator[Turn]:
 @experiment(rounds=5, contenders="direct proxy squid haproxy")
 def start_large(lab: Lab, kind: Kind) -> Iterator[Turn]:
     yield lambda: {"start-large": starting(lab, kind, MANY_RULES)}
+
+
+@experiment(rounds=21, contenders="weir-run rootless bwrap")
+def run(lab: Lab, kind: Kind) -> Iterator[Turn]:
+    with kind(lab, FEW_RULES) as host:
+        yield lambda: {"run": host.time(host.run_nothing, host.user) * 1e3}
 
 
 @experiment(rounds=5, contenders="direct proxy squid")

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from testnet import ROOT, WEIR, Network, Sandbox, client_hello
+from testnet.content import write_npm_package
 from testnet.daemons import wait_until_listening
 from testnet.paths import PROGRAMS
 
@@ -17,6 +18,9 @@ BUILT = WEIR.parent / "bench"
 LOAD_HOST, LOAD_ADDRESS = "s199-v4.srv.example", "203.0.113.199"
 WEB_HOST = "v4.example"
 WILDCARD = "allowed.example"
+
+FILE_MIB = 128
+PACKAGES = [f"package-{number}" for number in range(30)]
 
 # Settings of each network namespace. Reno is the one congestion control that any namespace may
 # choose, and the one that weir's listeners use anyway. Without TIME_WAIT, no round runs short of
@@ -69,6 +73,7 @@ class Lab(Network):
                 shutil.copy(program, PROGRAMS)
         self.hello = self.folder() / "hello"
         self.hello.write_bytes(client_hello(LOAD_HOST))
+        self.key_pair = self.certificate.path.read_text() + self.certificate.key.read_text()
         server = self.spawn("serve", LOAD_ADDRESS, 443)
         wait_until_listening(server, LOAD_ADDRESS, 443)
         for daemon in server, self.web.process, self.dns.process:
@@ -78,3 +83,27 @@ class Lab(Network):
         box = super().sandbox(**options)
         box.call(_set_sysctls, ROOT)
         return box
+
+    @functools.cached_property
+    def file_url(self) -> str:
+        (self.web.root / "file").write_bytes(random.Random(0).randbytes(1 << 20) * FILE_MIB)
+        return f"https://{WEB_HOST}/file"
+
+    @functools.cached_property
+    def repository_url(self) -> str:
+        """500 files of 32 KiB that do not compress."""
+        chance = random.Random(0)
+        stream = b"commit refs/heads/main\ncommitter Test <test@git.example> 0 +0000\ndata 0\n"
+        for number in range(500):
+            stream += b"M 644 inline %d\ndata 32768\n%b\n" % (number, chance.randbytes(32768))
+        folder = self.web.root / "large.git"
+        self.run("git", "init", "--bare", "--template=", "--initial-branch=main", folder)
+        self.run("git", "-C", folder, "fast-import", input=stream)
+        self.run("git", "-C", folder, "update-server-info")
+        return f"https://{WEB_HOST}/large.git"
+
+    @functools.cached_property
+    def registry_url(self) -> str:
+        for name in PACKAGES:
+            write_npm_package(self.web.root / "packages", name, f"https://{WEB_HOST}")
+        return f"https://{WEB_HOST}/packages/"

@@ -21,9 +21,20 @@ ROWS = {
     "reload": ("reload, 100,000 rules", "ms"),
     "stall": ("longest round trip during that reload", "ms"),
     "verdict": ("a connection's time, 100,000 rules over 10", ""),
+    "decrypt": ("download, decrypted", "GiB/s"),
+    "run": ("`true` in a new sandbox", "ms"),
 }
 
-TITLES = {"none": "no enforcement", "squid": "Squid", "haproxy": "HAProxy"}
+TITLES = {
+    "none": "no enforcement",
+    "squid": "Squid",
+    "haproxy": "HAProxy",
+    "read-only": "`read-only`",
+    "haproxy-tls": "HAProxy with TLS",
+    "weir-run": "`weir run`",
+    "rootless": "`weir run --rootless`",
+    "bwrap": "bubblewrap",
+}
 
 
 class Target(NamedTuple):
@@ -50,6 +61,8 @@ TARGETS = [
     Target("reload", "direct", "squid", "≤", 1.0),
     Target("verdict", "direct", None, "≤", 1.1),
     Target("verdict", "proxy", None, "≤", 1.1),
+    Target("decrypt", "read-only", "haproxy-tls", "≥", 0.9),
+    Target("run", "weir-run", "bwrap", "≤", 10),
 ]
 
 
@@ -73,17 +86,28 @@ def table(heads: Iterable[str], rows: Iterable[Iterable[str]]) -> str:
 
 
 def medians(samples: Samples) -> str:
-    contenders = list(dict.fromkeys(name for row in samples.values() for name in row))
+    """A table for each set of rows that have contenders in common."""
+    groups: list[tuple[dict[str, list[float]], list[str]]] = []
+    for row in filter(samples.__contains__, ROWS):
+        if not groups or not groups[-1][0].keys() & samples[row].keys():
+            groups.append(({}, []))
+        groups[-1][0].update(samples[row])
+        groups[-1][1].append(row)
+    return "\n".join(_medians_of(samples, rows, list(names)) for names, rows in groups)
 
+
+def _medians_of(samples: Samples, rows: list[str], contenders: list[str]) -> str:
     def cell(values: list[float]) -> str:
         return figure(statistics.median(values)) if any(values) else ""
 
     return table(
         ["Median", *map(title, contenders)],
         (
-            [", ".join(filter(None, words)), *(cell(samples[row].get(c, [])) for c in contenders)]
-            for row, words in ROWS.items()
-            if row in samples
+            [
+                ", ".join(filter(None, ROWS[row])),
+                *(cell(samples[row].get(c, [])) for c in contenders),
+            ]
+            for row in rows
         ),
     )
 
@@ -105,7 +129,7 @@ def judge(samples: Samples, targets: Iterable[Target]) -> Iterator[list[str]]:
         low, middle, high = statistics.quantiles(values * 2, method="inclusive")
         is_met = middle >= target.limit if target.sign == "≥" else middle <= target.limit
         yield [
-            f"{target.contender}: {ROWS[target.row][0]}",
+            f"{title(target.contender)}: {ROWS[target.row][0]}",
             f"{target.sign} {target.limit}× {title(target.baseline or '')}".strip(),
             f"{middle:.3f}",
             f"{low:.2f} to {high:.2f}",

@@ -1,0 +1,162 @@
+"""What weir is compared with, each set up to be as fast as it can."""
+
+import os
+import signal
+import socket
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from testnet import HOSTS, PATIENCE, PROXY, PROXY_VARIABLES
+from testnet.sandbox import POLICY
+
+from .contender import Contender, execute, launch
+from .lab import LOAD_ADDRESS, LOAD_HOST, WEB_HOST
+
+
+def poll(condition: Callable[[], bool]) -> None:
+    """Unlike wait_for, does not slow down, so it can end a timing."""
+    deadline = time.monotonic() + PATIENCE
+    while not condition():
+        if time.monotonic() > deadline:
+            raise TimeoutError("a contender did not become ready")
+        time.sleep(0.002)
+
+
+def is_listening(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+class Squid(Contender):
+    """Peeks at the hello and splices, behind a firewall that lets only its user out."""
+
+    environment = PROXY_VARIABLES
+    LOG = Path("/var/log/squid/cache.log")
+
+    def configure(self) -> None:
+        # It decrypts nothing, but will not peek without a key.
+        self.box.write("/etc/squid/key.pem", self.lab.key_pair)
+        self.box.path(self.LOG.parent).mkdir()
+        os.chown(self.box.path(self.LOG.parent), PROXY.uid, PROXY.uid)
+        self.box.write(
+            "/etc/squid/squid.conf",
+            f"""
+            http_port 127.0.0.1:3128 ssl-bump generate-host-certificates=off \\
+                tls-cert=/etc/squid/key.pem
+            acl listed dstdomain -n "{POLICY}"
+            acl listed_name ssl::server_name "{POLICY}"
+            acl first_step at_step SslBump1
+            http_access allow CONNECT listed
+            http_access deny all
+            ssl_bump peek first_step
+            ssl_bump splice listed_name
+            ssl_bump terminate all
+            cache deny all
+            cache_mem 0
+            pinger_enable off
+            max_filedescriptors 20000
+            visible_hostname sandbox
+            access_log stdio:/var/log/squid/access.log
+            """,
+        )
+        self.box.write(
+            "/etc/firewall",
+            "*filter\n:INPUT DROP\n:FORWARD DROP\n:OUTPUT DROP\n"
+            "-A INPUT -i lo -j ACCEPT\n"
+            "-A INPUT -m conntrack --ctstate ESTABLISHED,RELATED -j ACCEPT\n"
+            "-A OUTPUT -o lo -j ACCEPT\n"
+            "-A OUTPUT -m conntrack --ctstate ESTABLISHED,RELATED -j ACCEPT\n"
+            f"-A OUTPUT -m owner --uid-owner {PROXY.uid} -j ACCEPT\n"
+            "COMMIT\n",
+        )
+
+    def start(self) -> None:
+        execute("iptables-restore", "/etc/firewall")
+        execute("ip6tables-restore", "/etc/firewall")
+        launch("squid", "-N")
+        poll(lambda: is_listening(3128))
+
+    def reload(self) -> None:
+        """By signal, since `squid -k reconfigure` would first read the rules once more itself."""
+
+        def openings() -> int:
+            return self.LOG.read_text().count("Accepting ")
+
+        before = openings()
+        os.kill(int(Path("/run/squid.pid").read_text()), signal.SIGHUP)
+        poll(lambda: openings() > before)
+
+
+class HAProxy(Contender):
+    """Checks the SNI and splices. Clients dial it as the host; it has no log and no firewall."""
+
+    def write_rules(self, lines: list[str]) -> None:
+        self.box.write_policy(line.lstrip(".") for line in lines)
+
+    def configure(self) -> None:
+        self.box.write("/etc/hosts", f"127.0.0.1 localhost sandbox {LOAD_HOST} {WEB_HOST}\n")
+        self.box.write(
+            "/etc/haproxy.cfg",
+            f"""
+            global
+                nbthread 1
+                maxconn 9500
+                maxpipes 64
+                tune.pipesize 1048576
+            defaults
+                mode tcp
+                option splice-request
+                option splice-response
+                timeout connect 10s
+                timeout client 1h
+                timeout server 1h
+            frontend egress
+                bind 127.0.0.1:443
+                tcp-request inspect-delay 10s
+                tcp-request content accept if {{ req.ssl_sni -f {POLICY} }}
+                tcp-request content reject
+                use_backend web if {{ req.ssl_sni {WEB_HOST} }}
+                default_backend load
+            backend load
+                server load {LOAD_ADDRESS}:443
+            backend web
+                server web {HOSTS[WEB_HOST].v4}:443
+            """.rstrip(" "),
+        )
+
+    def start(self) -> None:
+        launch("haproxy", "-db", "-f", "/etc/haproxy.cfg")
+        poll(lambda: is_listening(443))
+
+
+class DecryptingHAProxy(HAProxy):
+    """Ends the client's TLS, reads the HTTP, refuses all but GET, and encrypts again."""
+
+    def configure(self) -> None:
+        super().configure()
+        self.box.write("/etc/haproxy.pem", self.lab.key_pair)
+        self.box.write(
+            "/etc/haproxy.cfg",
+            f"""
+            global
+                nbthread 1
+                maxconn 100
+            listen egress
+                mode http
+                timeout connect 10s
+                timeout client 1h
+                timeout server 1h
+                bind 127.0.0.1:443 ssl crt /etc/haproxy.pem alpn http/1.1
+                http-request deny unless METH_GET
+                server web {HOSTS[WEB_HOST].v4}:443 ssl sni str({WEB_HOST}) ca-file {self.trust()}
+            """.rstrip(" "),
+        )
+
+
+class Bubblewrap(Contender):
+    is_host = True
+
+    def run_nothing(self) -> None:
+        mounts = "--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"
+        execute("bwrap", "--unshare-all", *mounts, "true")
