@@ -127,11 +127,13 @@ def test_the_kernel_lets_the_worker_reach_only_the_parent_and_the_exceptions(net
 
 
 def test_the_parent_s_refusals_are_told_apart(sandbox, squid):
-    policy = "allowed.example", "neighbour.example"
+    policy = "allowed.example", "neighbour.example", "neighbour.example http"
     start(sandbox, policy, f"parent_proxy = {squid.url()}")
     sandbox.tunnel("allowed.example").close()
     with pytest.raises(ProxyRefusal, match="502 parent-refused"):
         sandbox.tunnel("neighbour.example")
+    # Squid's page would hold the request's headers.
+    assert sandbox.run("curl", "-sSw%{http_code}", "http://neighbour.example/").stdout == "403"
 
     start(sandbox, policy, f"parent_proxy = {squid.url(password='wrong')}")
     with pytest.raises(ProxyRefusal, match="502 parent-authentication"):

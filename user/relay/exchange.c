@@ -215,6 +215,21 @@ static enum reason pass_interim_response(struct exchange *exchange, struct bytes
     return REASON_NONE;
 }
 
+/* A proxy's error page may quote the request, and with it the password that weir added. */
+static void withhold_error_page(struct exchange *exchange)
+{
+    const struct parent *parent = exchange->terms.parent;
+    struct message *response = &exchange->response;
+
+    if (!parent || !*parent->authorization || response->part != MESSAGE_BODY ||
+        response->parser.status_code < HTTP_STATUS_BAD_REQUEST)
+        return;
+    response->framing = FRAMING_LENGTH;
+    response->length = 0;
+    response->part = MESSAGE_END;
+    exchange->persistence = PERSISTENCE_CLOSE;
+}
+
 static enum reason pass_response_head(struct exchange *exchange, struct bytes *out)
 {
     struct message *response = &exchange->response;
@@ -230,6 +245,7 @@ static enum reason pass_response_head(struct exchange *exchange, struct bytes *o
         response->part = MESSAGE_END;
     if (response->part == MESSAGE_BODY && exchange->has_secret && is_encoded(response))
         return REASON_COMPRESSED;
+    withhold_error_page(exchange);
 
     /* After an early answer, nobody knows whether the rest of the request will come. */
     bool closes = exchange->persistence == PERSISTENCE_CLOSE || wants_to_close(response) ||
