@@ -94,7 +94,10 @@ static int on_resume(struct exchange *exchange)
 static int on_stop(struct exchange *exchange)
 {
     struct supervisor *supervisor = exchange->supervisor;
+    enum shape shape = supervisor->options->shape;
 
+    json_object_set_new(exchange->reply, "keeps_lock",
+                        json_boolean(shape == SHAPE_SELF || shape == SHAPE_CONTAINER));
     json_object_set_new(exchange->reply, "can_restart",
                         json_boolean(supervisor->is_pinned || capability_held(CAP_SYS_ADMIN)));
     supervisor_stand_down(supervisor);

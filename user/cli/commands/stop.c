@@ -5,10 +5,14 @@ static int stop(const struct arguments *arguments)
     AUTO(json_decref) json_t *reply = NULL;
     int status = remote_call(arguments, json_pack("{s:s}", "command", "stop"), &reply);
 
-    if (status == STATUS_SUCCESS)
-        puts(json_is_true(json_object_get(reply, "can_restart"))
-                 ? "Stopped; the lock stays in force"
-                 : "Stopped; the lock stays in force until the container is restarted");
+    if (status != STATUS_SUCCESS)
+        return status;
+    if (!json_is_true(json_object_get(reply, "keeps_lock")))
+        puts("Stopped the sandbox and its command");
+    else if (json_is_true(json_object_get(reply, "can_restart")))
+        puts("Stopped; the lock stays in force");
+    else
+        puts("Stopped; the lock stays in force until the container is restarted");
     return status;
 }
 
