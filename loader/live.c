@@ -29,9 +29,7 @@ static int commit(struct supervisor *supervisor)
     if ((r = lock_verify(supervisor, true)) < 0)
         return r;
 
-    /* The change holds on a full disk too. Only the sentinel, now wrong, has to go. */
-    if (sentinel_write(supervisor) < 0)
-        unlink(supervisor->options->paths.sentinel);
+    sentinel_renew(supervisor);
     return 0;
 }
 

@@ -162,13 +162,17 @@ static int write_guards(const struct supervisor *supervisor)
 
 static int follow_network(struct supervisor *supervisor)
 {
-    int r;
-
     /* Until this succeeds, the cgroup's program keeps a new interface closed. */
-    if (supervisor->tc_hook != TC_HOOK_NONE &&
-        filters_attach(supervisor->kernel, supervisor->tc_hook, false) < 0)
+    bool is_gated = supervisor->tc_hook == TC_HOOK_NONE ||
+                    filters_attach(supervisor->kernel, supervisor->tc_hook, false) == 0;
+
+    if (!is_gated && !supervisor->lags_network)
         notice("%s", error_message());
-    if (own_addresses_update(&supervisor->own) <= 0)
+
+    int r = own_addresses_update(&supervisor->own);
+
+    supervisor->lags_network = !is_gated || r < 0;
+    if (r <= 0)
         return 0;
     if (supervisor->kernel && (r = write_guards(supervisor)) < 0)
         return r;
@@ -178,10 +182,15 @@ static int follow_network(struct supervisor *supervisor)
 /* A check that cannot be made, for want of memory or descriptors, says nothing about the lock. */
 static void check_lock(struct supervisor *supervisor)
 {
-    int r = supervisor->is_ready ? lock_verify(supervisor, false) : 0;
+    if (!supervisor->is_ready)
+        return;
+
+    int r = lock_verify(supervisor, false);
 
     if (r == -ENOENT || r == -EIO)
         supervisor_fail(supervisor);
+    else if (r == 0 && supervisor->owes_sentinel)
+        sentinel_renew(supervisor);
 }
 
 static void on_network_change(int watch, UNUSED short what, void *context)
@@ -200,6 +209,8 @@ static void on_watchdog(UNUSED int fd, UNUSED short what, void *context)
 {
     struct supervisor *supervisor = context;
 
+    if (supervisor->is_ready && supervisor->lags_network && follow_network(supervisor) < 0)
+        supervisor_fail(supervisor);
     check_lock(supervisor);
     grants_expire(supervisor->grants);
     supervisor_set_timer(supervisor, TIMER_WATCHDOG, WATCHDOG_MILLISECONDS, on_watchdog);

@@ -128,6 +128,13 @@ int sentinel_write(struct supervisor *supervisor)
     return file_replace(supervisor->options->paths.sentinel, text, size, 0644, FILE_VOLATILE);
 }
 
+void sentinel_renew(struct supervisor *supervisor)
+{
+    supervisor->owes_sentinel = sentinel_write(supervisor) < 0;
+    if (supervisor->owes_sentinel)
+        unlink(supervisor->options->paths.sentinel);
+}
+
 void supervisor_summarize(const struct supervisor *supervisor, char *text, size_t size)
 {
     size_t rules = policy_rule_count(supervisor->book.policy);

@@ -57,6 +57,7 @@ struct supervisor {
     struct event *timers[TIMER_COUNT];
     char started[32];
     bool is_ready;      /* the sentinel stands */
+    bool owes_sentinel; /* it is ready, but the sentinel could not be written */
     bool owns_files;    /* those in `options->paths` */
     char problem[1024]; /* why it is not ready */
 
@@ -76,6 +77,7 @@ struct supervisor {
     bool is_pinned;
     int network_watch;
     struct event *network_changed;
+    bool lags_network; /* following the last change failed, and is to be tried again */
 
     /* The rules. `book.policy` is `base` while there are no live rules. */
     struct policy *base;
@@ -152,6 +154,10 @@ void worker_update(struct supervisor *supervisor);
 /* sentinel.c */
 
 int sentinel_write(struct supervisor *supervisor);
+
+/* After a change, which holds on a full disk too. The sentinel is then absent until there is room.
+ */
+void sentinel_renew(struct supervisor *supervisor);
 
 /* The fields of `weir status --json`, after checking the lock again. NULL without memory. */
 json_t *status_collect(struct supervisor *supervisor);

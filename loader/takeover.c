@@ -68,11 +68,25 @@ static void unpin(int cgroup)
     }
 }
 
+static void remove_stale_pin(const char *path, enum handle_kind kind, void *wanted)
+{
+    AUTO_HANDLES struct handles pinned = {0};
+
+    open_pin(path, kind, &pinned);
+    if (pinned.count && !handles_find_id(wanted, kind, pinned.list[0].id))
+        unlink(path);
+}
+
 bool takeover_pin(int cgroup, const struct handles *handles)
 {
     char path[PATH_SIZE], name[32];
 
-    unpin(cgroup);
+    /* A pin that stays is never missing, so weir can be killed here and still be taken over. */
+    for_each_pin(cgroup, remove_stale_pin, (void *)handles);
+    for (enum handle_kind kind = HANDLE_PROGRAM; kind <= HANDLE_MAP; kind++) {
+        if (!pin_path(cgroup, kind, "", path) || file_make_directories(path, 0700) < 0)
+            return false;
+    }
     for (size_t i = 0; i < handles->count; i++) {
         const struct handle *handle = &handles->list[i];
 
@@ -82,8 +96,7 @@ bool takeover_pin(int cgroup, const struct handles *handles)
         /* During a takeover there are two programs of each name. */
         text_format(name, sizeof(name), handle->kind == HANDLE_MAP ? "%s" : "%s_%u", handle->name,
                     handle->id);
-        if (!pin_path(cgroup, handle->kind, "", path) || file_make_directories(path, 0700) < 0 ||
-            !pin_path(cgroup, handle->kind, name, path) ||
+        if (!pin_path(cgroup, handle->kind, name, path) ||
             (bpf_obj_pin(handle->fd, path) < 0 && errno != EEXIST))
             return false;
     }
