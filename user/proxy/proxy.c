@@ -54,11 +54,23 @@ static void on_pause_over(UNUSED int fd, UNUSED short what, void *context)
         evtimer_add(&listener->pause, &pause_length);
 }
 
+/*
+ * An accept() that finds nobody makes a socket and frees it again, which costs several times this
+ * question. A listener reports the length of its queue in place of unacknowledged segments.
+ */
+static uint32_t count_waiting(int listener)
+{
+    struct tcp_info info = {0};
+
+    getsockopt(listener, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof(info)});
+    return MAX(info.tcpi_unacked, 1);
+}
+
 static void on_clients(int fd, UNUSED short what, void *context)
 {
     struct listener *listener = context;
 
-    for (int i = 0; i < ACCEPTS_PER_TURN; i++) {
+    for (uint32_t waiting = count_waiting(fd), i = 0; i < MIN(waiting, ACCEPTS_PER_TURN); i++) {
         struct sockaddr_storage storage;
         struct sockaddr *client = (struct sockaddr *)&storage;
         int accepted =
@@ -68,11 +80,8 @@ static void on_clients(int fd, UNUSED short what, void *context)
             serve(listener, accepted, client);
             continue;
         }
-        /*
-         * Out of descriptors or memory, the listener stays readable: make room, or rest. That error
-         * comes even when nobody waits, which only the first call of a turn rules out.
-         */
-        if (errno != EAGAIN && errno != ECONNABORTED && i == 0 &&
+        /* Out of descriptors or memory, the listener stays readable: make room, or rest. */
+        if (errno != EAGAIN && errno != ECONNABORTED &&
             !opening_shed_oldest(&listener->proxy->tunnels)) {
             event_del(&listener->readable);
             evtimer_add(&listener->pause, &pause_length);
