@@ -7,6 +7,7 @@
 INLINE struct weir_guard *guard_of(const struct weir_address *address)
 {
     const __u32 *words = WORDS(address);
+    /* NOLINTNEXTLINE(clang-analyzer-core.CallAndMessage): it loses track of PEER_WORDS(). */
     __u64 key[] = {pair(128, words[0]), pair(words[1], words[2]), words[3]};
 
     return bpf_map_lookup_elem(&weir_guards, key);

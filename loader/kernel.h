@@ -10,11 +10,11 @@
 #include "policy/address.h"
 
 /* The maps that the loader uses. Each is named weir_NAME. */
-#define KERNEL_MAPS(X)                                                                      \
-    X(config)                                                                               \
-    X(policy)                                                                               \
-    X(ranges) X(guards) X(grants) X(endpoints) X(inbound) X(devices) X(counters) X(clients) \
-        X(events) X(probe) X(listener)
+/* clang-format off */
+#define KERNEL_MAPS(X) \
+    X(config) X(policy) X(ranges) X(guards) X(grants) X(endpoints) X(inbound) X(devices) \
+    X(counters) X(clients) X(events) X(probe) X(listener)
+/* clang-format on */
 
 struct kernel_options {
     bool has_tc;       /* which set of packet programs */

@@ -47,7 +47,8 @@ TEST(metadata_is_refused_whatever_the_rules_and_grants_say)
     };
     struct weir_endpoint forged = {UINT64_MAX, ACCESS_ANY, ACCESS_ANY, .private_address = true};
 
-    rig_policy("* private\n0.0.0.0/0:80 tcp\n[2000::]/3:80 tcp\n[fd00::]/8:80 tcp\n[64:ff9b::]/96:80 tcp");
+    rig_policy(
+        "* private\n0.0.0.0/0:80 tcp\n[2000::]/3:80 tcp\n[fd00::]/8:80 tcp\n[64:ff9b::]/96:80 tcp");
     assert_for_both_users("168.63.129.17", 80, REASON_NONE);
     assert_for_both_users("fd00:43::42", 80, REASON_NONE);
 
