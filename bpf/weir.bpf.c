@@ -247,7 +247,15 @@ int weir_gate_in(struct __sk_buff *skb)
  * Without CAP_PERFMON, each first store to the stack is followed by a barrier, so the headers go
  * here. TC programs do not interrupt each other, but they can interrupt a probe.
  */
-PER_CPU(struct packet, 2) weir_packet SEC(".maps");
+#define RECENT_FLOWS 16
+
+struct tc_memory {
+    struct packet packet;
+    /* The ports and next sequence number of incoming streams that the gate is done with. */
+    __u64 ungated[RECENT_FLOWS];
+};
+
+PER_CPU(struct tc_memory, 2) weir_packet SEC(".maps");
 
 INLINE struct packet *tc_packet(const struct __sk_buff *skb)
 {
@@ -349,11 +357,29 @@ int weir_tc_out(struct __sk_buff *skb)
     return reset(skb, packet, action == ACTION_RESET_BOTH, flow->first_sequence + flow->judged);
 }
 
-/* Lets the gate read a segment for `flow`, which may be NULL. */
-INLINE int tc_show_gate(struct __sk_buff *skb, const struct packet *packet, struct weir_flow *flow)
+/*
+ * Finding the socket is the dearest thing that a download's packets meet, so a segment that
+ * continues an ungated stream is spared it. A false match could only keep a flow gated.
+ */
+INLINE __u64 *tc_ungated(struct packet *packet)
 {
-    if (!flow || flow->state != FLOW_GATED)
+    __u64 slot = masked(packet_destination_port(packet) / 2, RECENT_FLOWS - 1);
+
+    return &((struct tc_memory *)packet)->ungated[slot];
+}
+
+INLINE __u64 stream_position(const struct packet *packet, __u32 offset)
+{
+    return pair(*(const __u32 *)&packet->transport, bpf_ntohl(packet->transport.sequence) + offset);
+}
+
+/* Lets the gate read a segment for `flow`, which may be NULL. */
+INLINE int tc_show_gate(struct __sk_buff *skb, struct packet *packet, struct weir_flow *flow)
+{
+    if (!flow || flow->state != FLOW_GATED) {
+        *tc_ungated(packet) = stream_position(packet, packet_payload_size(packet));
         return TC_PASS;
+    }
 
     struct weir_device *device = map_at(&weir_devices, skb->ifindex);
 
@@ -410,6 +436,13 @@ int weir_tc_in(struct __sk_buff *skb)
         return TC_PASS;
     if (skb->ifindex == WEIR_LOOPBACK_INDEX)
         return tc_show_gate(skb, packet, map_at(&weir_probe, 0));
+
+    __u64 *ungated = tc_ungated(packet);
+
+    if (*ungated == stream_position(packet, 0)) {
+        *ungated = stream_position(packet, packet_payload_size(packet));
+        return TC_PASS;
+    }
 
     struct bpf_sock *socket = tc_find_socket(skb, packet);
 
