@@ -88,6 +88,7 @@ def test_what_the_host_would_execute_cannot_be_changed_moved_or_made(dev):
         "mv -T src .idea",
         "ln -s src .idea",
         "mkdir .idea/",
+        "echo > .mcp.json",
         "mkdir src/.devcontainer",
         "mkdir /tmp/box /tmp/box/.devcontainer && cp -r /tmp/box/. src",
     ]

@@ -17,6 +17,13 @@ static const char *const project_names[] = {
     ".idea", ".envrc",        ".sandbox-allowlist.txt",
 };
 
+/* Coding agents run the hooks and servers that these name. They count at the top of a project. */
+static const char *const agent_names[] = {
+    ".claude/settings.json", ".claude/settings.local.json",
+    ".codex/config.toml",    ".cursor/hooks.json",
+    ".cursor/mcp.json",      ".mcp.json",
+};
+
 /* These matter when the home folder itself, or a part of it, is writable. */
 static const char *const home_names[] = {
     ".profile",     ".bashrc",           ".bash_profile",   ".bash_login", ".bash_logout",
@@ -25,6 +32,7 @@ static const char *const home_names[] = {
 };
 
 struct search {
+    const char *top;
     const char *home;
     struct protected_paths *paths;
 };
@@ -206,6 +214,30 @@ static int protect_settings(struct repository *repository)
     return 0;
 }
 
+static int visit_submodule(void *context, const char *section, const char *key, const char *value)
+{
+    const struct repository *repository = context;
+    char path[PATH_MAX];
+
+    if (strcmp(section, "submodule") != 0 || strcmp(key, "path") != 0)
+        return 0;
+    return pathname_join(path, repository->work_tree, value)
+               ?: protect(path, ".git", repository->search->paths, (char[PATH_MAX]){0});
+}
+
+/* `git status` at the top obeys a repository that appears in a submodule's empty folder. */
+static int protect_submodules(struct repository *repository)
+{
+    AUTO_FREE char *text = NULL;
+    char path[PATH_MAX];
+    int r = pathname_join(path, repository->work_tree, ".gitmodules") ?: read_settings(path, &text);
+
+    if (r < 0 || !text)
+        return r;
+    return protected_add(path, repository->search->paths)
+               ?: gitconfig_for_each(text, visit_submodule, repository);
+}
+
 /* .git may be a file that names the real directory, and a linked work tree's names a third. */
 static int protect_repository(const struct search *search, const char *work_tree)
 {
@@ -225,7 +257,7 @@ static int protect_repository(const struct search *search, const char *work_tree
         (r = add_settings(&repository, search->home, ".config/git/config")) == 0 &&
         (r = add_settings(&repository, common, "config")) == 0 &&
         (r = add_settings(&repository, own, "config.worktree")) == 0)
-        r = protect_settings(&repository);
+        r = protect_settings(&repository) ?: protect_submodules(&repository);
     text_list_clear(&repository.settings);
     return r;
 }
@@ -258,7 +290,30 @@ static int protect_project(const struct search *search, const char *folder)
 
     for (size_t i = 0; r == 0 && i < ARRAY_SIZE(project_names); i++)
         r = protect_name(search, folder, project_names[i]);
+    for (size_t i = 0; r == 0 && i < ARRAY_SIZE(agent_names); i++)
+        r = protect(folder, agent_names[i], search->paths, (char[PATH_MAX]){0});
     return r;
+}
+
+static bool has_entry(const char *folder, const char *name)
+{
+    char path[PATH_MAX];
+
+    return pathname_join(path, folder, name) == 0 && access(path, F_OK) == 0;
+}
+
+/* Where there is no .git, Git takes a folder with a HEAD for a repository, and obeys its config. */
+static int protect_bare_repository(const struct search *search, const char *folder)
+{
+    if (has_entry(folder, ".git"))
+        return 0;
+
+    int r = protect_with_links(folder, "HEAD", search->paths);
+
+    if (r < 0 || !has_entry(folder, "HEAD"))
+        return r;
+    return protect_with_links(folder, "config", search->paths)
+               ?: protect_with_links(folder, "hooks", search->paths);
 }
 
 /* Looks through one folder, and adds its subfolders to `queue`. */
@@ -266,7 +321,8 @@ static int search_folder(const struct search *search, const char *folder, struct
 {
     AUTO(closedir) DIR *directory = opendir(folder);
     /* Packages ship stray editor settings, and a package manager must be able to remove them. */
-    bool is_package = strstr(folder, "/node_modules/") || strstr(folder, "/site-packages/");
+    const char *below = folder + strlen(search->top);
+    bool is_package = strstr(below, "/node_modules/") || strstr(below, "/site-packages/");
     char path[PATH_MAX];
     int r = 0;
 
@@ -300,12 +356,11 @@ static int search_folder(const struct search *search, const char *folder, struct
 static int search_above(const struct search *search, const char *folder)
 {
     char above[PATH_MAX];
-    char path[PATH_MAX];
     int r = 0;
 
     text_copy(above, sizeof(above), folder);
     while (r == 0 && pathname_go_up(above)) {
-        if ((r = pathname_join(path, above, ".git")) == 0 && access(path, F_OK) == 0)
+        if (has_entry(above, ".git"))
             r = protect_repository(search, above);
     }
     return r;
@@ -313,9 +368,9 @@ static int search_above(const struct search *search, const char *folder)
 
 int protected_find(const char *folder, const char *home, struct protected_paths *paths)
 {
-    const struct search search = {.home = home, .paths = paths};
+    const struct search search = {.top = folder, .home = home, .paths = paths};
     AUTO_TEXT_LIST struct text_list queue = {0};
-    int r = search_above(&search, folder) ?: protect_project(&search, folder);
+    int r = search_above(&search, folder) ?: protect_project(&search, folder) ?: protect_bare_repository(&search, folder);
 
     for (size_t i = 0; r == 0 && *home && i < ARRAY_SIZE(home_names); i++)
         r = protect(home, home_names[i], paths, (char[PATH_MAX]){0});

@@ -100,6 +100,17 @@ TEST(lists_every_link_on_the_way_and_its_target)
     assert_absent("p/x/y");
 }
 
+TEST(reserves_the_other_places_where_git_looks_for_a_repository)
+{
+    search("mkdir -p node_modules/p/r/.git node_modules/p/r/lib;"
+           "printf '[submodule \"l\"]\\npath = lib' > node_modules/p/r/.gitmodules",
+           "node_modules/p");
+    assert_absent("node_modules/p/HEAD");
+    assert_absent("node_modules/p/r/lib/.git");
+    assert_absent("node_modules/p/r/.mcp.json");
+    assert_present("node_modules/p/r/.gitmodules");
+}
+
 TEST(is_not_held_up_by_loops_and_pipes)
 {
     search("mkdir -p p/.git; ln -s .idea p/.idea; mkfifo p/.git/config p/.git/commondir;"
@@ -119,6 +130,7 @@ int main(void)
         IN_NEW_ROOT(follows_a_work_tree_to_its_repository_and_hooks),
         IN_NEW_ROOT(reads_the_settings_of_the_user_and_of_a_repository_above),
         IN_NEW_ROOT(lists_every_link_on_the_way_and_its_target),
+        IN_NEW_ROOT(reserves_the_other_places_where_git_looks_for_a_repository),
         IN_NEW_ROOT(is_not_held_up_by_loops_and_pipes),
     };
 
