@@ -9,6 +9,7 @@
 #include "common/error.h"
 #include "loader/capability.h"
 #include "loader/control.h"
+#include "loader/hurry.h"
 #include "loader/state.h"
 
 /* Clients that have connected and not yet asked. A new one displaces the oldest but root's. */
@@ -195,16 +196,24 @@ static void release(struct event **event)
         return;
 
     int fd = event_get_fd(*event);
+    AUTO_HURRY struct hurry hurry = hurry_begin();
 
     event_free(TAKE(*event));
     close(fd);
+}
+
+static ssize_t receive(int fd, char text[CONTROL_REQUEST_MAX])
+{
+    AUTO_HURRY struct hurry hurry = hurry_begin();
+
+    return descriptors_receive(fd, text, CONTROL_REQUEST_MAX, NULL, &(size_t){0});
 }
 
 static void on_readable(int fd, UNUSED short what, void *context)
 {
     struct client *client = context;
     char text[CONTROL_REQUEST_MAX];
-    ssize_t size = descriptors_receive(fd, text, sizeof(text), NULL, &(size_t){0});
+    ssize_t size = receive(fd, text);
 
     if (size > 0) {
         AUTO(json_decref) json_t *request = json_loadb(text, size, JSON_REJECT_DUPLICATES, NULL);
@@ -234,6 +243,8 @@ static void on_connectable(int listener, UNUSED short what, void *context)
     struct ucred peer;
 
     if (fd < 0 && errno == EMFILE) {
+        AUTO_HURRY struct hurry hurry = hurry_begin();
+
         close_and_clear(&server->spare);
         fd = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
         close_and_clear(&fd);
@@ -281,7 +292,7 @@ void control_server_free(struct control_server *server)
         return;
     for (size_t i = 0; i < CLIENTS_MAX; i++)
         release(&server->clients[i].readable);
-    release(&server->connectable);
     close_and_clear(&server->spare);
+    release(&server->connectable);
     free(server);
 }

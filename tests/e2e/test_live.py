@@ -2,8 +2,11 @@
 
 import concurrent.futures
 import json
+import os
+import signal
 import socket
 import ssl
+import struct
 import threading
 
 import pytest
@@ -11,6 +14,7 @@ import pytest
 from testnet import (
     HOSTS,
     PROXY_VARIABLES,
+    ROOT,
     WORKLOAD,
     Connection,
     ProxyRefusal,
@@ -139,6 +143,32 @@ def test_only_root_changes_anything(sandbox):
     sandbox.weir("allow", "other.example")
     for client in idle:
         client.close()
+
+
+@pytest.mark.parametrize("is_read", [True, False])
+def test_a_socket_that_lingers_cannot_hold_up_the_kill_switch(sandbox, is_read):
+    """Whoever drops the last reference to such a socket waits for it, even unasked."""
+    sandbox.start(policy="allowed.example")
+    (supervisor,) = sandbox.weir_pids(ROOT)
+    with (
+        sandbox.socket() as deaf,
+        sandbox.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as client,
+    ):
+        deaf.bind(("127.0.0.1", 0))
+        deaf.listen()
+        os.kill(supervisor, signal.SIGSTOP)
+        with sandbox.connect(*deaf.getsockname()) as lingering:
+            lingering.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 600))
+            lingering.setblocking(False)
+            lingering.send(bytes(1 << 24))
+            client.connect("/run/weir/control.sock")
+            if not is_read:
+                client.send(b"{}")
+            rights = socket.SOL_SOCKET, socket.SCM_RIGHTS, struct.pack("i", lingering.fileno())
+            socket.socket.sendmsg(client, [b"{}"], [rights])  # From here, not from the agent.
+        os.kill(supervisor, signal.SIGCONT)
+        sandbox.weir("cut")
+        assert sandbox.sentinel()["cut"]
 
 
 @pytest.mark.parametrize("route", ROUTES)
