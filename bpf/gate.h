@@ -162,16 +162,23 @@ GLOBAL int gate_headers(struct weir_flow *flow, struct packet *packet)
 {
     if (!flow || !packet)
         return GATE_WAIT;
-    if (flow->server.accepted) {
+
+    /* Not at connect(): ingress may then still be reading the answer to an earlier connection. */
+    if (!flow->knows_server_sequence && packet->transport.flags & TCP_ACK) {
+        if (!claim(&flow->server_claims))
+            return GATE_WAIT;
+        __builtin_memset(&flow->server, 0, sizeof(flow->server));
+        flow->server_sequence = bpf_ntohl(packet->transport.acknowledged);
+        flow->knows_server_sequence = 1;
+        release(&flow->server_claims);
+    }
+    FORGET();
+    if (flow->knows_server_sequence && flow->server.accepted) {
         gate_open(flow);
         return REASON_NONE;
     }
     if (packet->transport.flags & TCP_URG)
         return REASON_URGENT_DATA;
-    if (!flow->knows_server_sequence && packet->transport.flags & TCP_ACK) {
-        flow->server_sequence = bpf_ntohl(packet->transport.acknowledged);
-        flow->knows_server_sequence = 1;
-    }
 
     __u32 start = gate_start(flow, packet);
     __u32 size = packet_payload_size(packet);
@@ -223,7 +230,7 @@ INLINE int gate_client(struct __sk_buff *skb, struct weir_flow *flow, struct pac
 }
 
 INLINE void gate_read_answer(struct __sk_buff *skb, struct weir_flow *flow, __u32 slot,
-                             __u32 offset, __u32 size)
+                             __u32 offset, __u32 size, __u32 acknowledged)
 {
     struct scratch *scratch = scratch_at(slot);
 
@@ -236,11 +243,14 @@ INLINE void gate_read_answer(struct __sk_buff *skb, struct weir_flow *flow, __u3
         return;
     walk_server(slot);
 
-    /* Each hello earns one answer. */
-    if (scratch->server.stream.messages + scratch->server.accepted > flow->client.stream.messages) {
-        flow->server.stream.error = REASON_HELLO_MALFORMED;
+    /*
+     * Each hello that the server has received earns one answer. The ChangeCipherSpec after a
+     * HelloRetryRequest may cross the second hello, so such a segment is read all the same.
+     */
+    int hellos = flow->client.stream.messages - (acknowledged < flow->hello_end);
+
+    if (scratch->server.stream.messages + scratch->server.accepted > hellos)
         return;
-    }
     flow->server_sequence += scratch->at;
     flow->server = scratch->server;
 }
@@ -258,7 +268,7 @@ INLINE int gate_server(struct __sk_buff *skb, const struct packet *packet, struc
 
     /* This runs before TCP checks the segment. A blind forger would have to guess both numbers. */
     if (flow->server.accepted || flow->server.stream.error || !flow->hello_end ||
-        acknowledged < flow->hello_end || acknowledged > flow->judged)
+        acknowledged > flow->judged)
         return 1;
     if (seen >= size)
         return -seen >= GATE_SERVER_LEAD;
@@ -269,7 +279,7 @@ INLINE int gate_server(struct __sk_buff *skb, const struct packet *packet, struc
 
     if (slot >= 0) {
         gate_read_answer(skb, flow, slot, network_offset + packet_payload_offset(packet) + seen,
-                         size - seen);
+                         size - seen, acknowledged);
         scratch_release(slot);
     }
     release(&flow->server_claims);

@@ -48,7 +48,6 @@ GLOBAL int flow_restart(struct weir_flow *flow)
     flow->knows_server_sequence = 0;
     flow->cookie = 0;
     flow->judged = flow->forgotten = flow->hello_end = 0;
-    __builtin_memset(&flow->server, 0, sizeof(flow->server));
     CLEAR(flow->client);
     return 0;
 }

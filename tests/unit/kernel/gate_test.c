@@ -321,6 +321,52 @@ TEST(after_a_retry_request_the_second_hello_is_judged)
     }
 }
 
+TEST(a_record_that_crosses_the_second_hello_stalls_nothing)
+{
+    static const uint8_t change_cipher_spec[] = {20, 3, 3, 0, 1, 1};
+    struct bytes first = rig_fixture("retry/openssl3x.1-client.bin");
+    struct bytes retry = rig_fixture("retry/openssl3x.2-server.bin");
+    struct bytes second = rig_fixture("retry/openssl3x.3-client.bin");
+    struct probe_packet late = {.is_inbound = true,
+                                .flags = PROBE_ACK,
+                                .offset = retry.size,
+                                .acknowledged = first.size,
+                                .payload = change_cipher_spec,
+                                .size = sizeof(change_cipher_spec)};
+
+    allow("allowed.example");
+    assert_int_equal(write_split(&first, 0), REASON_NONE);
+    rig_answer(retry.data, retry.size);
+    assert_int_equal(WRITE(second), REASON_NONE);
+    assert_int_equal(rig_send(&late), REASON_NONE);
+    rig.received += late.size;
+
+    /* A ServerHello from before the second hello arrived is no answer to it. */
+    late.offset = rig.received;
+    late.payload = server_hello;
+    late.size = sizeof(server_hello);
+    rig_send(&late);
+    assert_false(rig_flow().server.accepted);
+
+    rig_answer(server_hello, sizeof(server_hello));
+    assert_int_equal(rig_write(key_exchange, sizeof(key_exchange)), REASON_NONE);
+}
+
+TEST(an_answer_to_the_socket_s_earlier_connection_opens_nothing)
+{
+    struct bytes bad = forged(rig_hello("allowed.example"));
+
+    allow("allowed.example");
+    rig_open();
+
+    /* What ingress leaves if connect() on another processor overtakes it. */
+    struct weir_flow flow = rig_flow();
+
+    flow.server.accepted = true;
+    assert_ok(probe_set_flow(&rig.probe, &flow));
+    assert_int_equal(WRITE(bad), REASON_UNLISTED);
+}
+
 TEST(urgent_data_is_refused_and_data_on_a_syn_waits)
 {
     struct bytes hello = rig_hello("allowed.example");
@@ -381,6 +427,8 @@ int main(void)
         cmocka_unit_test(a_server_hello_in_any_pieces_opens_the_flow),
         cmocka_unit_test(a_server_hello_with_the_wrong_numbers_opens_nothing),
         cmocka_unit_test(after_a_retry_request_the_second_hello_is_judged),
+        cmocka_unit_test(a_record_that_crosses_the_second_hello_stalls_nothing),
+        cmocka_unit_test(an_answer_to_the_socket_s_earlier_connection_opens_nothing),
         cmocka_unit_test(urgent_data_is_refused_and_data_on_a_syn_waits),
         cmocka_unit_test(an_open_flow_outlives_its_grant_but_not_its_rule),
         cmocka_unit_test(a_tcp_flow_is_cut_when_its_rule_becomes_a_tls_rule),
