@@ -114,18 +114,35 @@ INLINE int cgroup_verdict(int action)
     return (int)masked(action == ACTION_PASS, 1);
 }
 
-/* Loopback is open, but not to a socket that reached another resolver before the lock. */
-INLINE int loopback_unowned(const struct bpf_sock *socket)
+/*
+ * The packet's own destination counts here. The kernel sends what is addressed to 0.0.0.0 to the
+ * socket's own address, and a socket may be older than the lock.
+ */
+INLINE int goes_to_foreign_resolver(struct __sk_buff *skb, const struct bpf_sock *socket)
 {
-    if (socket->dst_port == bpf_htons(WEIR_DNS_PORT) || is_foreign_resolver(socket->dst_ip4))
-        return drop(REASON_DNS);
-    return 1;
+    __u64 ends = 0;
+
+    if (socket->dst_port == bpf_htons(WEIR_DNS_PORT))
+        return 1;
+    return skb->protocol == bpf_htons(ETH_P_IP) &&
+           (packet_load(skb, __builtin_offsetof(struct iphdr, saddr), &ends, sizeof(ends)) ||
+            is_foreign_resolver(ends >> 32));
 }
 
-/* A client's port is not known before its first packet. */
-INLINE int loopback_egress(const struct bpf_sock *socket, struct weir_flow *flow)
+/* Loopback is open, except for DNS. `flow` may be NULL. */
+INLINE int loopback_egress(struct __sk_buff *skb, const struct bpf_sock *socket,
+                           struct weir_flow *flow)
 {
-    if (flow->wants_client_entry) {
+    /* In a container anyone may bind port 53, on any IPv6 address, and pose as weir's upstream. */
+    if (socket->src_port == WEIR_DNS_PORT && bpf_get_socket_uid(skb) != 0)
+        return drop(REASON_DNS);
+    if (flow && flow->is_proxy)
+        return 1;
+    if (goes_to_foreign_resolver(skb, socket))
+        return drop(REASON_DNS);
+
+    /* A client's port is not known before its first packet. */
+    if (flow && flow->wants_client_entry) {
         __u64 key = socket->protocol | socket->src_port << 16; /* struct weir_client_key */
 
         bpf_map_update_elem(&weir_clients, &key, &flow->process, BPF_ANY);
@@ -157,11 +174,8 @@ int weir_egress(struct __sk_buff *skb)
 
     if (!socket)
         return 0;
-    if (skb->ifindex == WEIR_LOOPBACK_INDEX) {
-        struct weir_flow *flow = flow_of(socket, 0);
-
-        return flow ? loopback_egress(socket, flow) : loopback_unowned(socket);
-    }
+    if (skb->ifindex == WEIR_LOOPBACK_INDEX)
+        return loopback_egress(skb, socket, flow_of(socket, 0));
     if (!map_at(&weir_devices, skb->ifindex))
         return socket->protocol == IPPROTO_ICMPV6 ? 1 : drop(REASON_UNGATED_DEVICE);
 
@@ -203,21 +217,20 @@ int weir_gate_out(struct __sk_buff *skb)
         return 0;
 
     struct weir_flow *flow = flow_of(socket, 0);
+
+    /* The proxy's connections to this host are gated like any other, and so are probes. */
+    if (skb->ifindex == WEIR_LOOPBACK_INDEX &&
+        (!flow || flow->state == FLOW_LOCAL || !(flow->is_proxy || is_probe(socket))))
+        return loopback_egress(skb, socket, flow);
+
     struct packet packet = {0};
 
-    /* Every connection made under the lock has met connect(), and so has a flow. */
-    if (!flow) {
-        if (skb->ifindex == WEIR_LOOPBACK_INDEX)
-            return loopback_unowned(socket);
-        return packet_read(skb, &packet) ? drop(REASON_PACKET)
-                                         : cgroup_verdict(judge_unowned(&packet, 0));
-    }
-
-    /* The proxy's connections to this host are gated like any other. */
-    if (skb->ifindex == WEIR_LOOPBACK_INDEX && flow->state == FLOW_LOCAL)
-        return loopback_egress(socket, flow);
     if (packet_read(skb, &packet))
         return drop(REASON_PACKET);
+
+    /* Every connection made under the lock has met connect(), and so has a flow. */
+    if (!flow)
+        return cgroup_verdict(judge_unowned(&packet, 0));
     return cgroup_verdict(egress(skb, config, flow, &packet, 0));
 }
 

@@ -179,6 +179,18 @@ static bool is_gated(const struct kernel *kernel, const struct device *device)
     return bpf_map_lookup_elem(kernel->maps.devices, &device->index, &(struct weir_device){0}) == 0;
 }
 
+static bool is_attached(const struct work *work, const struct device *device,
+                        const struct direction *direction)
+{
+    uint32_t id = kernel_program_info(kernel_program(work->kernel, direction->program)).id;
+    struct attached attached = query(work->hook, device, direction);
+    bool found = false;
+
+    for (uint32_t i = 0; i < attached.count; i++)
+        found |= attached.ids[i] == id;
+    return found;
+}
+
 static int attach_device(const void *context, const struct device *device)
 {
     const struct work *work = context;
@@ -197,6 +209,11 @@ static int attach_device(const void *context, const struct device *device)
             return fail_errno("cannot attach %s to %s", directions[i].program, device->name);
         }
     }
+
+    /* That qdisc takes both filters into its one list, where the second replaces the first. */
+    if (!is_attached(work, device, &directions[0]))
+        return fail(EBUSY, "%s has an ingress qdisc, which has no egress hook; use clsact instead",
+                    device->name);
     if (bpf_map_update_elem(work->kernel->maps.devices, &device->index, &entry, BPF_ANY) < 0)
         return fail_errno("cannot add %s to weir_devices", device->name);
     return 0;
@@ -229,13 +246,7 @@ static int verify_device(const void *context, const struct device *device)
     const struct work *work = context;
 
     for (size_t i = 0; i < ARRAY_SIZE(directions) && is_gated(work->kernel, device); i++) {
-        uint32_t id = kernel_program_info(kernel_program(work->kernel, directions[i].program)).id;
-        struct attached attached = query(work->hook, device, &directions[i]);
-        bool is_attached = false;
-
-        for (uint32_t k = 0; k < attached.count; k++)
-            is_attached |= attached.ids[k] == id;
-        if (!is_attached)
+        if (!is_attached(work, device, &directions[i]))
             return fail(ENOENT, "%s is not attached to %s", directions[i].program, device->name);
     }
     return 0;

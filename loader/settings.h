@@ -9,6 +9,7 @@
 #define SETTINGS_PATH "/etc/egress/weir.conf"
 #define SETTINGS_INBOUND_PATH "/etc/egress/inbound-ports"
 #define SETTINGS_RESOLVERS_PATH "/etc/resolv.conf"
+#define SETTINGS_SYSTEMD_RESOLVERS_PATH "/run/systemd/resolve/resolv.conf"
 
 #define SETTINGS_INBOUND_MAX 1024
 

@@ -124,6 +124,18 @@ static int attach(struct startup *startup)
     return r < 0 || settings == 0 ? r : fail(-settings, "%s", complaint);
 }
 
+/* On a locked machine systemd-resolved's own questions come to weir, so asking it would loop. */
+static int find_resolvers(const struct supervisor_options *options, struct resolver_list *resolvers)
+{
+    struct address stub;
+    int r = settings_read_resolvers(options->resolv_conf ?: SETTINGS_RESOLVERS_PATH, resolvers);
+
+    address_parse("127.0.0.53", &stub);
+    if (r < 0 || !options->machine || !address_equal(&resolvers->addresses[0], &stub))
+        return r;
+    return settings_read_resolvers(SETTINGS_SYSTEMD_RESOLVERS_PATH, resolvers);
+}
+
 static int fill_maps(struct startup *startup)
 {
     struct supervisor *supervisor = startup->supervisor;
@@ -135,8 +147,7 @@ static int fill_maps(struct startup *startup)
     if ((options->shape != SHAPE_ROOTLESS &&
          (r = settings_find_proxy_user(&supervisor->settings, &supervisor->proxy_uid,
                                        &supervisor->proxy_gid)) < 0) ||
-        (r = settings_read_resolvers(options->resolv_conf ?: SETTINGS_RESOLVERS_PATH,
-                                     &supervisor->resolvers)) < 0 ||
+        (r = find_resolvers(options, &supervisor->resolvers)) < 0 ||
         (r = lock_configure(supervisor)) < 0)
         return r;
     return live_reload(supervisor, false, stderr);

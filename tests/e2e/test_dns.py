@@ -299,9 +299,22 @@ def test_a_resolver_inside_the_sandbox_serves_weir_alone(net, sandbox):
         with client, pytest.raises(PermissionError):
             client.sendto(query("secret.example").to_wire(), (address, 5353))
 
+    # The kernel takes 0.0.0.0 to mean the socket's own address.
+    with sandbox.socket(kind=socket.SOCK_DGRAM) as client, pytest.raises(PermissionError):
+        client.bind((embedded, 0))
+        client.sendto(query("secret.example").to_wire(), ("0.0.0.0", 5353))
+
     seen = read(sandbox, f"{log}.53") + read(sandbox, f"{log}.5353")
     assert f"query[A] {name}" in seen and "secret" not in seen
     assert sandbox.queries() == []
+
+
+def test_a_locked_machine_asks_the_servers_behind_systemd_s_stub(sandbox):
+    sandbox.write("/etc/resolv.conf", "nameserver 127.0.0.53\n")
+    sandbox.write("/run/systemd/resolve/resolv.conf", f"nameserver {RESOLVER.v4}\n")
+    sandbox.start("--machine", policy="allowed.example")
+    assert ALLOWED.v4 in sandbox.resolve("allowed.example")
+    assert "allowed.example" in sandbox.queries()
 
 
 def read(box, path):

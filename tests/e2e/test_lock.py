@@ -1,5 +1,6 @@
 """What the kernel lets in and out, before any hello."""
 
+import contextlib
 import errno
 import socket
 
@@ -134,6 +135,34 @@ def test_loopback_and_the_sandbox_s_own_address_stay_open(locked):
                     assert accepted.recv(5) == b"local"
 
 
+def test_a_refused_datagram_does_not_close_loopback_to_its_socket(locked):
+    with (
+        locked.socket(kind=socket.SOCK_DGRAM) as server,
+        locked.socket(kind=socket.SOCK_DGRAM) as client,
+    ):
+        server.bind(("127.0.0.1", 0))
+        client.connect(server.getsockname())
+        with pytest.raises(PermissionError):
+            client.sendto(b"out", (HOSTS["unlisted.example"].v4, 443))
+        client.send(b"local")
+        assert server.recv(5) == b"local"
+
+
+def test_the_workload_cannot_pose_as_the_upstream_resolver(locked):
+    """Container engines let anyone bind port 53, and IPv6 lets a socket use any address."""
+    free_bind = 15  # IP_FREEBIND
+    locked.run("tee", "/proc/sys/net/ipv4/ip_unprivileged_port_start", input="0", user=ROOT)
+    with locked.socket(socket.AF_INET6, socket.SOCK_DGRAM) as asker:
+        asker.bind((locked.v6, 0))
+        for port in 53, 54:
+            with locked.socket(socket.AF_INET6, socket.SOCK_DGRAM) as poser:
+                poser.setsockopt(socket.IPPROTO_IP, free_bind, 1)
+                poser.bind((RESOLVER.v6, port))
+                with contextlib.suppress(PermissionError):
+                    poser.sendto(b"answer", asker.getsockname())
+        assert asker.recvfrom(6)[1][:2] == (RESOLVER.v6, 54)
+
+
 def test_only_the_listed_inbound_port_answers(locked):
     wire = locked.watch()
     with locked.socket(socket.AF_INET6) as listed, locked.socket(socket.AF_INET6) as unlisted:
@@ -206,6 +235,18 @@ def test_a_new_interface_is_closed_until_it_is_gated(net, new_sandbox):
                 counters = {c["value"]["reason"]: c["value"] for c in box.dump_map("weir_counters")}
             assert counters["interface-not-gated"]["count"] > 0
             assert not server.connections
+
+
+def test_an_interface_that_cannot_take_the_egress_filter_stays_closed(net, sandbox):
+    """An `ingress` qdisc accepts a filter for egress, and runs it on ingress."""
+    server = net.serve_tcp(Connection.echo)
+    with sandbox.connect(server.v4) as stream:
+        sandbox.run("tc", "qdisc", "add", "dev", "eth0", "ingress", user=ROOT)
+        wire = sandbox.watch()
+        result = sandbox.start(policy="allowed.example", check=False)
+        stream.sendall(b"after")
+        assert not wire.payload(destination=server.v4)
+    assert result.returncode and "ingress qdisc" in result.stderr
 
 
 def test_tc_alone_holds_a_process_in_another_cgroup(net, new_sandbox):
