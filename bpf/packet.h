@@ -51,7 +51,7 @@ struct packet {
     __u32 transport_offset;
     __u8 protocol;
     __u8 is_ipv6;
-    __u8 is_irregular; /* has IP options or an extension header */
+    __u8 is_irregular; /* has IP options or an extension header, or offers MPTCP */
 } __attribute__((aligned(8)));
 
 INLINE long packet_load(struct __sk_buff *skb, __u32 offset, void *to, __u32 size)
@@ -155,6 +155,24 @@ INLINE __u32 packet_payload_size(const struct packet *packet)
 INLINE int packet_is_syn(const struct packet *packet)
 {
     return (packet->transport.flags & (TCP_SYN | TCP_ACK)) == TCP_SYN;
+}
+
+/*
+ * The gate does not follow MPTCP's order of data, and only weir's own cgroup is kept from making
+ * such sockets. Linux writes MP_CAPABLE (RFC 8684 section 3.1) as the last word of a SYN's options.
+ */
+static __attribute__((noinline)) int packet_note_multipath(struct __sk_buff *skb,
+                                                           struct packet *packet)
+{
+    const __u16 kind_and_length = 30 << 8 | 4;
+    __be32 last = 0;
+
+    if (packet->protocol == IPPROTO_TCP &&
+        !packet_load(skb, packet_payload_offset(packet) - sizeof(last), &last, sizeof(last)) &&
+        packet->transport.header_words >> 4 > sizeof(packet->transport) / 4 &&
+        bpf_ntohl(last) >> 16 == kind_and_length)
+        packet->is_irregular = 1;
+    return 0;
 }
 
 enum icmp_type {

@@ -363,6 +363,10 @@ int weir_tc_out(struct __sk_buff *skb)
             return tc_drop(REASON_OVERLOADED);
     }
 
+    if (packet_is_syn(packet))
+        packet_note_multipath(skb, packet);
+    FORGET();
+
     int action = egress(skb, config, flow, packet, 1);
 
     if (action != ACTION_RESET_CLIENT && action != ACTION_RESET_BOTH)
