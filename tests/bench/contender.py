@@ -90,6 +90,10 @@ class Contender:
         done, seconds = self.run("load", LOAD_HOST, self.lab.hello, job, amount).stdout.split()
         return float(done), float(seconds)
 
+    def refuses_forged_hello(self) -> bool:
+        command = "load", LOAD_HOST, self.lab.forged_hello, "ping", 0
+        return run(self.spawn, *command, check=False).returncode != 0
+
     @contextlib.contextmanager
     def loading(self, job: str, amount: int) -> Iterator[Process]:
         """Runs a job of load.c that lasts until its input ends."""

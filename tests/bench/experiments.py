@@ -91,6 +91,9 @@ def upload(lab: Lab, kind: Kind) -> Iterator[Turn]:
 @experiment(rounds=41)
 def connections(lab: Lab, kind: Kind) -> Iterator[Turn]:
     with kind(lab, FEW_RULES) as contender:
+        assert contender.refuses_forged_hello() == (kind is not Contender), (
+            f"{kind} is set up wrongly"
+        )
         yield lambda: {"connections": 1e6 / microseconds_each(contender, "connect")}
 
 

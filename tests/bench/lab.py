@@ -73,6 +73,8 @@ class Lab(Network):
                 shutil.copy(program, PROGRAMS)
         self.hello = self.folder() / "hello"
         self.hello.write_bytes(client_hello(LOAD_HOST))
+        self.forged_hello = self.hello.with_name("forged")
+        self.forged_hello.write_bytes(client_hello("unlisted.example"))
         self.key_pair = self.certificate.path.read_text() + self.certificate.key.read_text()
         server = self.spawn("serve", LOAD_ADDRESS, 443)
         wait_until_listening(server, LOAD_ADDRESS, 443)

@@ -44,13 +44,12 @@ class Squid(Contender):
             f"""
             http_port 127.0.0.1:3128 ssl-bump generate-host-certificates=off \\
                 tls-cert=/etc/squid/key.pem
-            acl listed dstdomain -n "{POLICY}"
-            acl listed_name ssl::server_name "{POLICY}"
+            acl listed ssl::server_name "{POLICY}"
             acl first_step at_step SslBump1
             http_access allow CONNECT listed
             http_access deny all
             ssl_bump peek first_step
-            ssl_bump splice listed_name
+            ssl_bump splice listed
             ssl_bump terminate all
             cache deny all
             cache_mem 0

@@ -138,4 +138,5 @@ def judge(samples: Samples, targets: Iterable[Target]) -> Iterator[list[str]]:
 
 
 def verdicts(samples: Samples, targets: Iterable[Target]) -> str:
-    return table(["Measure", "Target", "Ratio", "Quartiles", ""], judge(samples, targets))
+    rows = list(judge(samples, targets))
+    return table(["Measure", "Target", "Ratio", "Quartiles", ""], rows) if rows else ""

@@ -26,7 +26,7 @@ RULES = 2000
 NAMES_A_CYCLE = 500
 TRAFFIC_MILLISECONDS = 800
 
-# How far a median may rise. A leak of 16 bytes a connection is well past that of memory.
+# How far a median may rise. One small allocation lost with each tunnel is past it.
 SLACK = {"processes' memory, KiB": 256, "maps' memory, KiB": 64, "descriptors": 0}
 
 
