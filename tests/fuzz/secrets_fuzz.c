@@ -1,0 +1,55 @@
+/* A server's body or WebSocket frames, and a client's header: a secret never reaches the client. */
+
+#include "tests/fuzz/fuzz.h"
+#include "user/relay/websocket.h"
+
+#define SECRET "real-key"
+#define PLACEHOLDER "FAKE_0UT"
+
+#define AUTO_SECRETS __attribute__((cleanup(secrets_clear)))
+
+static void check_body(const struct secrets *secrets, const uint8_t *data, size_t size)
+{
+    AUTO_BYTES struct bytes stream = {0};
+    AUTO_BYTES struct bytes out = {0};
+
+    for (size_t at = 0, piece; at < size; at += piece) {
+        piece = fuzz_piece(data, size, at);
+        bytes_add(&stream, data + at, piece);
+        bytes_move(&out, &stream, secrets_hide_stream(secrets, &stream, at + piece == size));
+    }
+    REQUIRE(bytes_count(&out) == size && !memmem(bytes_data(&out), size, SECRET, strlen(SECRET)));
+}
+
+static void check_frames(const struct secrets *secrets, const uint8_t *data, size_t size)
+{
+    AUTO_BYTES struct bytes in = {0};
+    AUTO_BYTES struct bytes out = {0};
+    struct websocket websocket = {0};
+
+    for (size_t at = 0, piece; at < size; at += piece) {
+        piece = fuzz_piece(data, size, at);
+        bytes_add(&in, data + at, piece);
+        if (!websocket_pass(&websocket, secrets, &in, &out))
+            break;
+    }
+    websocket_clear(&websocket);
+    REQUIRE(bytes_count(&out) <= size);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    AUTO_SECRETS struct secrets secrets = {0};
+    AUTO_FREE char *value = fuzz_text(data, size);
+    size_t length = strlen(value);
+
+    REQUIRE(secrets_add(&secrets, SECRET, PLACEHOLDER) == 0);
+    check_body(&secrets, data, size);
+    check_frames(&secrets, data, size);
+
+    /* A server that repeats the header shows nothing. */
+    secrets_reveal(&secrets, "Authorization", value, length);
+    secrets_hide(&secrets, value, length);
+    REQUIRE(strlen(value) == length && !strstr(value, SECRET));
+    return 0;
+}
