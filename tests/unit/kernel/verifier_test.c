@@ -15,7 +15,7 @@ static void each_program_needs_at_most_half_of_the_limit(UNUSED void **state)
     KERNEL_FOR_EACH_PROGRAM(program, rig.kernel) {
         struct bpf_prog_info info = kernel_program_info(bpf_program__fd(program));
 
-        print_message("Linux %s verified %6u instructions of %s\n", system.release,
+        print_message("figure: Linux %s verified %6u instructions of %s\n", system.release,
                       info.verified_insns, info.name);
         assert_in_range(info.verified_insns, 1, INSTRUCTIONS_MAX / 2);
     }
