@@ -7,12 +7,14 @@ import itertools
 import os
 import random
 import re
+import struct
 
 import pytest
 from prowler import ALLOWED, FORBIDDEN, Prowler, assert_recovers
 from stepper import kill_at, step_through
 
-from testnet import HOSTS, wait_for
+from testnet import HOSTS, ROOT, wait_for
+from testnet.sandbox import FAILURE
 
 pytestmark = pytest.mark.native_only(reason="tracing is too slow under emulation")
 
@@ -166,3 +168,25 @@ def test_a_takeover_never_leaves_the_lock_unpinned(new_sandbox):
 
     step_through(box, ["start"], {}, visit)
     assert min(counts) == counts[0] == counts[-1] < max(counts)
+
+
+@pytest.mark.parametrize("part", ["program", "map"])
+def test_damage_during_start_up_is_found_before_the_sentinel(sandbox, part):
+    def damage_before_the_worker_starts(step, _):
+        if step[:2] != ("child 1", "socketpair"):
+            return
+        if part == "program":
+            sandbox.run("tc", "filter", "del", "dev", "eth0", "egress", user=ROOT)
+            return
+        # A rule for ::/0 on the port that start-up sends its test packet to.
+        key = struct.pack("II16x", 32, 9)
+        ranges = sandbox.bpftool("map", "show", "id", sandbox.map_ids()["weir_ranges"])
+        value = bytes(ranges["bytes_value"])
+        sandbox.bpftool("map", "update", "id", ranges["id"], "key", *key, "value", *value)
+
+    sandbox.write_policy(ALLOWED)
+    step_through(sandbox, ["start"], {}, damage_before_the_worker_starts)
+    assert sandbox.sentinel() is None
+    cause = "weir_tc_out is not attached" if part == "program" else "a test packet"
+    assert cause in sandbox.path(FAILURE).read_text()
+    Prowler(sandbox).assert_held()
