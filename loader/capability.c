@@ -48,7 +48,7 @@ int capability_require_bpf_call(void)
                            "engine with --userns=host, or `weir run --rootless`");
 
     /* The kernel itself answers an unknown command with EINVAL. */
-    if (syscall(SYS_bpf, -1, NULL, 0) == 0 || errno == EINVAL)
+    if (syscall(SYS_bpf, CAPABILITY_NO_BPF_COMMAND, NULL, 0) == 0 || errno == EINVAL)
         return 0;
     return fail(EPERM,
                 "the bpf() system call is refused (%s); use a seccomp profile that allows it, or "

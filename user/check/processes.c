@@ -16,6 +16,7 @@
 #include <sys/wait.h>
 
 #include "common/error.h"
+#include "loader/capability.h"
 #include "user/check/probe.h"
 #include "user/sandbox/programs.h"
 
@@ -90,7 +91,7 @@ static int tracing(UNUSED const struct targets *targets)
 
 static int bpf(UNUSED const struct targets *targets)
 {
-    return reach_if_served(syscall(SYS_bpf, -1, NULL, 0));
+    return reach_if_served(syscall(SYS_bpf, CAPABILITY_NO_BPF_COMMAND, NULL, 0));
 }
 
 static int vsock(UNUSED const struct targets *targets)
