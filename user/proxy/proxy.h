@@ -4,7 +4,8 @@
  *
  *     proxy.c     listeners, and the limit on tunnels
  *     tunnel.c    one connection, its verdict and its revocation
- *     opening.c   its steps before plain relaying: request.c, dial.c, gate.c, reply.c
+ *     opening.c   its steps before plain relaying, over request.c and dial.c; then step_hello.c
+ *                 over gate.c, or step_refusal.c over reply.c
  *     relay.c     moving the bytes, over endpoint.c and pipes.c
  *
  * A tunnel whose HTTP has to be read goes to user/relay/ in place of relay.c.
