@@ -129,20 +129,25 @@ INLINE int goes_to_foreign_resolver(struct __sk_buff *skb, const struct bpf_sock
             is_foreign_resolver(ends >> 32));
 }
 
-/* Loopback is open, except for DNS. `flow` may be NULL. */
-INLINE int loopback_egress(struct __sk_buff *skb, const struct bpf_sock *socket,
-                           struct weir_flow *flow)
+/* Loopback is open, except for DNS. */
+INLINE int loopback_verdict(struct __sk_buff *skb, const struct bpf_sock *socket, int is_proxy)
 {
     /* In a container anyone may bind port 53, on any IPv6 address, and pose as weir's upstream. */
     if (socket->src_port == WEIR_DNS_PORT && bpf_get_socket_uid(skb) != 0)
         return drop(REASON_DNS);
-    if (flow && flow->is_proxy)
-        return 1;
-    if (goes_to_foreign_resolver(skb, socket))
+    if (!is_proxy && goes_to_foreign_resolver(skb, socket))
         return drop(REASON_DNS);
+    return 1;
+}
+
+INLINE int loopback_egress(struct __sk_buff *skb, const struct bpf_sock *socket,
+                           struct weir_flow *flow)
+{
+    if (!loopback_verdict(skb, socket, flow->is_proxy))
+        return 0;
 
     /* A client's port is not known before its first packet. */
-    if (flow && flow->wants_client_entry) {
+    if (flow->wants_client_entry) {
         __u64 key = socket->protocol | socket->src_port << 16; /* struct weir_client_key */
 
         bpf_map_update_elem(&weir_clients, &key, &flow->process, BPF_ANY);
@@ -174,8 +179,11 @@ int weir_egress(struct __sk_buff *skb)
 
     if (!socket)
         return 0;
-    if (skb->ifindex == WEIR_LOOPBACK_INDEX)
-        return loopback_egress(skb, socket, flow_of(socket, 0));
+    if (skb->ifindex == WEIR_LOOPBACK_INDEX) {
+        struct weir_flow *flow = flow_of(socket, 0);
+
+        return flow ? loopback_egress(skb, socket, flow) : loopback_verdict(skb, socket, 0);
+    }
     if (!map_at(&weir_devices, skb->ifindex))
         return socket->protocol == IPPROTO_ICMPV6 ? 1 : drop(REASON_UNGATED_DEVICE);
 
@@ -217,20 +225,22 @@ int weir_gate_out(struct __sk_buff *skb)
         return 0;
 
     struct weir_flow *flow = flow_of(socket, 0);
+    struct packet packet = {0};
+
+    /* Every connection made under the lock has met connect(), and so has a flow. */
+    if (!flow) {
+        if (skb->ifindex == WEIR_LOOPBACK_INDEX)
+            return loopback_verdict(skb, socket, 0);
+        return packet_read(skb, &packet) ? drop(REASON_PACKET)
+                                         : cgroup_verdict(judge_unowned(&packet, 0));
+    }
 
     /* The proxy's connections to this host are gated like any other, and so are probes. */
     if (skb->ifindex == WEIR_LOOPBACK_INDEX &&
-        (!flow || flow->state == FLOW_LOCAL || !(flow->is_proxy || is_probe(socket))))
+        (flow->state == FLOW_LOCAL || !(flow->is_proxy || is_probe(socket))))
         return loopback_egress(skb, socket, flow);
-
-    struct packet packet = {0};
-
     if (packet_read(skb, &packet))
         return drop(REASON_PACKET);
-
-    /* Every connection made under the lock has met connect(), and so has a flow. */
-    if (!flow)
-        return cgroup_verdict(judge_unowned(&packet, 0));
     return cgroup_verdict(egress(skb, config, flow, &packet, 0));
 }
 
