@@ -54,6 +54,18 @@ static int on_name(llhttp_t *parser, const char *data, size_t count)
     return end_first_line(parser) ?: on_text(parser, data, count);
 }
 
+/* llhttp accepts a field with no name. */
+static int on_name_complete(llhttp_t *parser)
+{
+    const struct message *message = message_of(parser);
+    const struct bytes *text = &message->text;
+
+    if (message->part == MESSAGE_HEAD &&
+        (!message->has_first_line || text->block[text->end - 1] == '\0'))
+        return -1;
+    return on_text_complete(parser);
+}
+
 static int on_value_complete(llhttp_t *parser)
 {
     struct bytes *text = &message_of(parser)->text;
@@ -90,7 +102,7 @@ void message_begin(struct message *message, llhttp_type_t type)
         .on_url = on_text,
         .on_status = on_text,
         .on_header_field = on_name,
-        .on_header_field_complete = on_text_complete,
+        .on_header_field_complete = on_name_complete,
         .on_header_value = on_text,
         .on_header_value_complete = on_value_complete,
         .on_headers_complete = on_head_complete,

@@ -17,7 +17,8 @@ struct sample {
     struct rule rules[RULES_MAX];
     char texts[RULES_MAX][RULE_TEXT_SIZE];
     size_t entry_count;
-    struct policy_entry entries[2 * RULES_MAX];
+    struct policy_entry entries[8 * RULES_MAX];
+    struct policy_hosts credential_hosts;
 };
 
 static unsigned seed = 1;
@@ -56,6 +57,10 @@ static void random_rule(struct rule *rule)
         target->port = ports[pick(ARRAY_SIZE(ports))];
         rule->flags =
             target->kind == TARGET_RANGE ? POLICY_TCP | POLICY_PRIVATE : pick(2) * pick(8);
+        if (target->kind != TARGET_RANGE && target->port != 443 && pick(6) == 0)
+            rule->flags |= POLICY_HTTP;
+        if (!(rule->flags & POLICY_TCP) && pick(8) == 0)
+            rule->flags |= POLICY_READ_ONLY;
     }
 }
 
@@ -92,6 +97,8 @@ static struct policy_match by_reading(const struct sample *sample, const struct 
                                       size_t *narrowest)
 {
     struct policy_match match = {0};
+    bool has_credential =
+        subject->name && strcmp(subject->name, sample->credential_hosts.names[0]) == 0;
 
     *narrowest = 0;
     for (size_t i = 0; i < sample->count; i++) {
@@ -101,13 +108,18 @@ static struct policy_match by_reading(const struct sample *sample, const struct 
             continue;
         if (rule->denied)
             return (struct policy_match){.outcome = POLICY_DENIED, .origin.line = i + 1};
+        match.flags |= rule->flags & POLICY_READ_ONLY;
         if (subject->port == POLICY_ANY_PORT || subject->port == rule->target.port) {
             match.outcome = POLICY_ALLOWED;
             match.flags |= rule->flags;
             *narrowest = MAX(*narrowest, width(&rule->target));
         }
     }
-    return match;
+    if (match.flags & POLICY_READ_ONLY || (has_credential && subject->port == 443))
+        match.flags &= ~POLICY_TCP;
+    if (has_credential && !(match.flags & (POLICY_TCP | POLICY_HTTP)))
+        match.flags |= POLICY_CREDENTIAL;
+    return match.outcome == POLICY_ALLOWED ? match : (struct policy_match){0};
 }
 
 /* As a longest-match table would answer. */
@@ -131,7 +143,8 @@ static struct policy_match by_entries(const struct sample *sample, const struct 
             return (struct policy_match){.outcome = POLICY_DENIED};
         if (entry->port != subject->port)
             continue;
-        assert_int_not_equal(width(&target) + 1, longest);
+        if (width(&target) + 1 == longest)
+            assert_int_equal(entry->flags, match.flags);
         if (width(&target) + 1 > longest) {
             longest = width(&target) + 1;
             match = (struct policy_match){.outcome = POLICY_ALLOWED, .flags = entry->flags};
@@ -144,7 +157,7 @@ static int collect(void *context, const struct policy_entry *entry)
 {
     struct sample *sample = context;
 
-    assert_true(sample->entry_count < 2 * sample->count);
+    assert_true(sample->entry_count < ARRAY_SIZE(sample->entries));
     sample->entries[sample->entry_count++] = *entry;
     return 0;
 }
@@ -201,12 +214,15 @@ TEST(the_matcher_and_the_entries_agree_with_a_naive_reading)
     size_t outcomes[3] = {0};
 
     for (int round = 0; round < 400; round++) {
-        struct sample sample = {.count = pick(RULES_MAX + 1)};
+        struct sample sample = {.count = pick(RULES_MAX + 1), .credential_hosts.count = 1};
         const char *texts[RULES_MAX];
-        struct policy_sources sources = {
-            .rules = texts, .rule_count = sample.count, .without_floor = true};
+        struct policy_sources sources = {.rules = texts,
+                                         .rule_count = sample.count,
+                                         .credential_hosts = &sample.credential_hosts,
+                                         .without_floor = true};
         AUTO(policy_free) struct policy *policy = NULL;
 
+        random_name(sample.credential_hosts.names[0]);
         for (size_t i = 0; i < sample.count; i++) {
             random_rule(&sample.rules[i]);
             rule_format(&sample.rules[i], sample.texts[i]);

@@ -1,0 +1,322 @@
+#include "tests/unit/unit.h"
+
+#include <string.h>
+
+#include "common/cleanup.h"
+#include "common/text.h"
+#include "user/relay/exchange.h"
+#include "user/relay/read_only.h"
+
+#define SECRET "s3cret/value-42"
+#define FAKE "0123456789abcde"
+#define HOST "Host: a.example\r\n"
+#define GET "GET / HTTP/1.1\r\n" HOST
+#define CHUNKED "Transfer-Encoding: chunked\r\n\r\n"
+#define OK "HTTP/1.1 200 OK\r\n"
+#define GIT " HTTP/1.1\r\n" HOST "Content-Type: application/x-git-upload-pack-request\r\n"
+#define UPGRADE "Connection: Upgrade\r\nUpgrade: websocket\r\n\r\n"
+
+enum kind {
+    PLAIN,
+    READ_ONLY,
+    CREDENTIAL,
+};
+
+static struct exchange exchange;
+static struct bytes from_client, from_server, to_client, to_server;
+static size_t read_size;
+
+static int tear_down(UNUSED void **state)
+{
+    exchange_clear(&exchange);
+    bytes_clear(&from_client);
+    bytes_clear(&from_server);
+    bytes_clear(&to_client);
+    bytes_clear(&to_server);
+    return 0;
+}
+
+static void begin(enum kind kind, size_t size)
+{
+    tear_down(NULL);
+    exchange = (struct exchange){.terms = {
+                                     .server = {REQUEST_HOST_NAME, "a.example", .port = 443},
+                                     .is_encrypted = true,
+                                     .is_read_only = kind == READ_ONLY,
+                                 }};
+    exchange_init(&exchange);
+    if (kind == CREDENTIAL)
+        assert_ok(secrets_add(&exchange.secrets, SECRET, FAKE));
+    read_size = size;
+}
+
+static enum reason feed(bool is_client, const char *text, size_t size)
+{
+    enum reason reason = REASON_NONE;
+
+    for (size_t at = 0; !reason && at < size; at += MIN(read_size, size - at)) {
+        bytes_add(is_client ? &from_client : &from_server, text + at, MIN(read_size, size - at));
+        reason = is_client ? exchange_from_client(&exchange, &from_client, &to_server)
+                           : exchange_from_server(&exchange, &from_server, &to_client);
+    }
+    return reason;
+}
+
+static enum reason client(const char *text)
+{
+    return feed(true, text, strlen(text));
+}
+
+static enum reason server(const char *text)
+{
+    return feed(false, text, strlen(text));
+}
+
+/* Empties the queue. The text lasts until the next call. */
+static const char *take(struct bytes *bytes)
+{
+    static char text[1024];
+
+    text_format(text, sizeof(text), "%.*s", (int)bytes_count(bytes), bytes_data(bytes));
+    bytes_clear(bytes);
+    return text;
+}
+
+static void expect_each(enum kind kind, const char *const *requests, enum reason expected)
+{
+    for (; *requests; requests++) {
+        for (size_t size = 1; size <= 1000; size *= 10) {
+            begin(kind, size);
+
+            enum reason reason = client(*requests);
+
+            if (reason != expected || (!reason && exchange.request.part != MESSAGE_END))
+                fail_msg("reason %d in reads of %zu for %s", reason, size, *requests);
+        }
+    }
+}
+
+#define EXPECT(kind, reason, ...) expect_each(kind, (const char *[]){__VA_ARGS__, NULL}, reason)
+
+TEST(a_request_is_written_afresh)
+{
+    begin(PLAIN, 1000);
+    assert_false(client("POST HTTPS://A.example?q HTTP/1.1\r\nOne:\t1 \r\nhost: A.EXAMPLE.\r\n"
+                        "Empty:\r\nConnection: two, host\r\nTwo: 2\r\nUpgrade: h2c\r\n" CHUNKED
+                        "02;a=b\r\nab\r\n1\r\nc\r\n0\r\nHost: b.example\r\n\r\n"));
+    assert_string_equal(take(&to_server), "POST /?q HTTP/1.1\r\n" HOST
+                                          "One: 1\r\nEmpty: \r\n" CHUNKED "3\r\nabc\r\n0\r\n\r\n");
+}
+
+TEST(ambiguous_requests_are_refused)
+{
+    EXPECT(PLAIN, REASON_BAD_REQUEST, GET "Content-Length: 1\r\n" CHUNKED,
+           GET "Transfer-Encoding: chunked\r\nContent-Length: 1\r\n\r\n",
+           GET "Content-Length: 1\r\nContent-Length: 1\r\n\r\n", GET "Content-Length: +1\r\n\r\n",
+           GET "Content-Length: 1, 1\r\n\r\n", GET "Content-Length : 1\r\n\r\n",
+           GET "Content-Length:\r\n\r\n", GET "Content-Length: 99999999999999999999\r\n\r\n",
+           GET "Transfer-Encoding: gzip, chunked\r\n\r\n", GET "Transfer-Encoding:\r\n\r\n",
+           GET "Transfer-Encoding: identity\r\n" CHUNKED, "GET / HTTP/1.0\r\n" HOST CHUNKED,
+           GET CHUNKED "1\r\nab\r\n", GET CHUNKED "0x1\r\n", GET CHUNKED "1\nx\n",
+           GET "A: 1\r\n 2\r\n\r\n", GET "A: 1\nB: 2\r\n\r\n", GET "A: 1\rB: 2\r\n\r\n",
+           GET "A: \x01\r\n\r\n", GET ": 1\r\n\r\n", "GET / HTTP/1.1\r\n: 1\r\n" HOST "\r\n",
+           GET HOST "\r\n", "GET / HTTP/2.0\r\n" HOST "\r\n", "GET /\r\n\r\n",
+           "GET /#x HTTP/1.1\r\n" HOST "\r\n", "GET http://a.example/ HTTP/1.1\r\n" HOST "\r\n",
+           "GET https://x@a.example/ HTTP/1.1\r\n" HOST "\r\n");
+}
+
+TEST(every_name_in_a_request_must_be_the_servers)
+{
+    EXPECT(PLAIN, REASON_NONE, "GET / HTTP/1.1\r\nHost: a.example:443\r\n\r\n");
+    EXPECT(PLAIN, REASON_HOST_MISMATCH, "GET / HTTP/1.0\r\n\r\n",
+           "GET / HTTP/1.1\r\nHost: b.example\r\n\r\n",
+           "GET / HTTP/1.1\r\nHost: a.example:444\r\n\r\n",
+           "GET / HTTP/1.1\r\nHost: a.example, b.example\r\n\r\n",
+           "GET https://b.example/ HTTP/1.1\r\n" HOST "\r\n");
+    EXPECT(PLAIN, REASON_METHOD, "CONNECT b.example:443 HTTP/1.1\r\n" HOST "\r\n");
+    EXPECT(CREDENTIAL, REASON_METHOD, "TRACE / HTTP/1.1\r\n" HOST "\r\n");
+}
+
+TEST(a_head_may_have_64_kib)
+{
+    static char head[MESSAGE_HEAD_MAX + 2];
+
+    for (int excess = 0; excess <= 1; excess++) {
+        int padding = MESSAGE_HEAD_MAX + excess - (int)strlen(GET "A: \r\n\r\n");
+
+        text_format(head, sizeof(head), GET "A: %0*d\r\n\r\n", padding, 0);
+        EXPECT(PLAIN, excess ? REASON_BAD_REQUEST : REASON_NONE, head);
+    }
+}
+
+TEST(read_only_passes_fetches_and_known_queries)
+{
+    EXPECT(READ_ONLY, REASON_NONE, GET "\r\n", GET "Content-Length: 0\r\n\r\n",
+           "HEAD /?payment_method=1 HTTP/1.1\r\n" HOST "\r\n",
+           "POST /my%20repo/git-upload-pack" GIT CHUNKED "1\r\nx\r\n0\r\n\r\n",
+           "POST /npm/-/npm/v1/security/advisories/bulk HTTP/1.1\r\n" HOST
+           "Content-Type: application/json; charset=utf-8\r\n\r\n");
+    EXPECT(READ_ONLY, REASON_READ_ONLY, GET "Content-Length: 1\r\n\r\n", GET CHUNKED, GET UPGRADE,
+           GET "x_http_method_override: PUT\r\n\r\n",
+           "GET /?a&%5Fmethod=PUT HTTP/1.1\r\n" HOST "\r\n",
+           "GET /r/info/refs?service=git-receive-pack HTTP/1.1\r\n" HOST "\r\n",
+           "PUT /r/git-upload-pack" GIT "\r\n", "POST /r/git-receive-pack" GIT "\r\n",
+           "POST /new?/git-upload-pack" GIT "\r\n", "POST /new;/git-upload-pack" GIT "\r\n",
+           "POST /new%3f/git-upload-pack" GIT "\r\n",
+           "POST /r/git-upload-pack" GIT "Content-Type: text/plain\r\n\r\n",
+           "POST /r/git-upload-pack" GIT "Content-Length: 10485761\r\n\r\n",
+           "POST /r/git-upload-pack HTTP/1.1\r\n" HOST "Content-Type: application/json\r\n\r\n");
+}
+
+TEST(a_chunked_query_is_cut_off_at_the_limit)
+{
+    static char data[READ_ONLY_QUERY_MAX];
+
+    begin(READ_ONLY, 1 << 20);
+    assert_false(client("POST /git-upload-pack" GIT CHUNKED "fffffff\r\n"));
+    assert_false(feed(true, data, sizeof(data)));
+    assert_int_equal(client("x"), REASON_READ_ONLY);
+}
+
+TEST(a_response_ends_where_http_says)
+{
+    static const char *const cases[][3] = {
+        {"HEAD / HTTP/1.1\r\n" HOST "\r\n", OK "Content-Length: 5\r\n\r\n"},
+        {"HEAD / HTTP/1.1\r\n" HOST "\r\n", OK CHUNKED},
+        {GET "\r\n", "HTTP/1.1 304 Same\r\nContent-Length: 5\r\n\r\n"},
+        {GET "\r\n", "HTTP/1.1 204\r\nA: 1\r\n\r\n", "HTTP/1.1 204 \r\nA: 1\r\n\r\n"},
+        {GET "\r\n", "HTTP/1.1 103 Hints\r\nLink: </a>\r\n\r\n" OK "Content-Length: 2\r\n\r\nab"},
+        {GET "\r\n", OK CHUNKED "1\r\na\r\n0\r\n\r\n"},
+    };
+
+    for (size_t size = 1; size <= 1000; size *= 10) {
+        begin(PLAIN, size);
+        for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+            assert_false(client(cases[i][0]) ?: server(cases[i][1]));
+            assert_string_equal(take(&to_client), cases[i][2] ?: cases[i][1]);
+            assert_int_equal(exchange.state, EXCHANGE_IDLE);
+        }
+    }
+}
+
+TEST(a_server_cannot_speak_out_of_turn)
+{
+    begin(PLAIN, 1000);
+    assert_false(client(GET "\r\n") ?: server(OK "Content-Length: 0\r\n\r\n" OK));
+    assert_string_equal(take(&to_client), OK "Content-Length: 0\r\n\r\n");
+    assert_int_equal(exchange.state, EXCHANGE_OVER);
+
+    begin(READ_ONLY, 1000);
+    assert_int_equal(client(GET "\r\n") ?: server("HTTP/1.1 101 Go\r\n" UPGRADE),
+                     REASON_BAD_RESPONSE);
+}
+
+TEST(bytes_behind_a_declined_upgrade_are_judged_as_a_request)
+{
+    begin(PLAIN, 1000);
+    assert_false(client(GET UPGRADE "GET / HTTP/1.1\r\nHost: b.example\r\n\r\n"));
+    assert_string_equal(take(&to_server), GET UPGRADE);
+    assert_false(server(OK "Content-Length: 0\r\n\r\n"));
+    assert_int_equal(exchange_from_client(&exchange, &from_client, &to_server),
+                     REASON_HOST_MISMATCH);
+}
+
+TEST(an_echo_is_hidden_wherever_the_reads_end)
+{
+    /* The secret alone, in a long word, and in Base64 after 0, 1 and 2 other bytes. */
+    static const char body[] = SECRET " aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa" SECRET SECRET
+                                      " czNjcmV0L3ZhbHVlLTQy eHMzY3JldC92YWx1ZS00Mg=="
+                                      " eHhzM2NyZXQvdmFsdWUtNDI= " SECRET;
+
+    for (size_t size = 1; size < sizeof(body); size++) {
+        begin(CREDENTIAL, size);
+        assert_false(client(GET "Key: " FAKE "\r\n\r\n"));
+        assert_non_null(strstr(take(&to_server), "Key: " SECRET "\r\n"));
+        assert_false(server("HTTP/1.1 200 " SECRET "\r\nKey: " SECRET "\r\n\r\n") ?: server(body));
+        assert_false(exchange_server_ended(&exchange, &to_client));
+        assert_string_equal(take(&to_client), "HTTP/1.1 200 " FAKE "\r\nKey: " FAKE
+                                              "\r\nConnection: close\r\n\r\n" FAKE
+                                              " aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa" FAKE FAKE
+                                              " MDEyMzQ1Njc4OWFiY2Rl eHAxMjM0NTY3ODlhYmNkZg=="
+                                              " eHhwMTIzNDU2Nzg5YWJjZGI= " FAKE);
+    }
+}
+
+TEST(what_is_held_back_says_nothing_about_the_secret)
+{
+    static const char *const guesses[] = {"guess s3c", "guess s4c"};
+
+    for (size_t i = 0; i < ARRAY_SIZE(guesses); i++) {
+        begin(CREDENTIAL, 1000);
+        assert_false(client(GET "\r\n") ?: server(OK "Content-Length: 99\r\n\r\n"));
+        take(&to_client);
+        assert_false(server(guesses[i]));
+        assert_string_equal(take(&to_client), "guess ");
+        assert_true(exchange_server_ended(&exchange, &to_client));
+        assert_string_equal(take(&to_client), "");
+    }
+}
+
+TEST(an_echo_is_hidden_in_websocket_frames)
+{
+    for (size_t size = 1; size < 50; size++) {
+        begin(CREDENTIAL, size);
+        assert_false(client(GET "Sec-WebSocket-Extensions: permessage-deflate\r\n" UPGRADE));
+        assert_null(strstr(take(&to_server), "deflate"));
+        assert_false(server("HTTP/1.1 101 Go\r\n" UPGRADE "\x81\x0f" SECRET "\x81\x02hi"));
+        assert_string_equal(take(&to_client),
+                            "HTTP/1.1 101 Go\r\n" UPGRADE "\x81\x0f" FAKE "\x81\x02hi");
+        assert_int_equal(server("\xc1\x02hi"), REASON_BAD_RESPONSE);
+    }
+}
+
+/* Whatever the relay writes for a mangled request, it must read again and write the same. */
+TEST(what_is_written_has_one_meaning)
+{
+    static const char sample[] =
+        "POST /a HTTP/1.1\r\n" HOST "A: b\r\nContent-Lengtx: 3\r\n" CHUNKED "3\r\nabc\r\n0\r\n\r\n";
+    static const char spices[] = "\r\n\t :;,0h\0\x80";
+    unsigned seed = 1, accepted = 0;
+
+    for (int round = 0; round < 20000; round++) {
+        char text[sizeof(sample)];
+
+        memcpy(text, sample, sizeof(text));
+        for (int edits = 1 + rand_r(&seed) % 3; edits--;)
+            text[rand_r(&seed) % (sizeof(text) - 1)] = spices[rand_r(&seed) % sizeof(spices)];
+        begin(PLAIN, 1000);
+        if (feed(true, text, sizeof(text) - 1) || exchange.request.part != MESSAGE_END)
+            continue;
+
+        AUTO_BYTES struct bytes written = {0};
+
+        bytes_move(&written, &to_server, bytes_count(&to_server));
+        begin(PLAIN, 1000);
+        assert_false(feed(true, bytes_data(&written), bytes_count(&written)));
+        assert_int_equal(bytes_count(&to_server), bytes_count(&written));
+        assert_memory_equal(bytes_data(&to_server), bytes_data(&written), bytes_count(&written));
+        accepted++;
+    }
+    assert_in_range(accepted, 500, 19000);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_request_is_written_afresh),
+        cmocka_unit_test(ambiguous_requests_are_refused),
+        cmocka_unit_test(every_name_in_a_request_must_be_the_servers),
+        cmocka_unit_test(a_head_may_have_64_kib),
+        cmocka_unit_test(read_only_passes_fetches_and_known_queries),
+        cmocka_unit_test(a_chunked_query_is_cut_off_at_the_limit),
+        cmocka_unit_test(a_response_ends_where_http_says),
+        cmocka_unit_test(a_server_cannot_speak_out_of_turn),
+        cmocka_unit_test(bytes_behind_a_declined_upgrade_are_judged_as_a_request),
+        cmocka_unit_test(an_echo_is_hidden_wherever_the_reads_end),
+        cmocka_unit_test(what_is_held_back_says_nothing_about_the_secret),
+        cmocka_unit_test(an_echo_is_hidden_in_websocket_frames),
+        cmocka_unit_test(what_is_written_has_one_meaning),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, tear_down);
+}
