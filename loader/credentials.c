@@ -270,7 +270,7 @@ int credentials_for_each_of(int file, const char *host,
     int r = 0;
 
     for (size_t i = 0; r >= 0 && read_record(file, i, &record); i++) {
-        if (strcmp(record.host, host) == 0)
+        if (!host || strcmp(record.host, host) == 0)
             r = visit(context, &record);
     }
     return r;

@@ -47,7 +47,7 @@ void credentials_placeholder(const struct credentials *credentials, size_t index
 /* Completes the records with their placeholders, and seals the file. */
 int credentials_seal(const struct credentials *credentials, const char *seed);
 
-/* Visits the records for `host`. Stops at, and returns, a negative result. */
+/* Visits the records for `host`, or all if it is NULL. Stops at, and returns, a negative result. */
 int credentials_for_each_of(int file, const char *host,
                             int (*visit)(void *context, const struct credential_record *record),
                             void *context);

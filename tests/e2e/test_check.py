@@ -55,6 +55,18 @@ def test_what_the_options_allow_is_no_leak(dev):
     assert probes(result, "allowed") > DOT_FILES | PROGRAMS | {"read-home"}
 
 
+@not_about_the_kernel
+def test_the_relay_and_a_credential_are_probed(dev, weakened):
+    dev.shell("echo made-up-secret > key")
+    flags = "--allow=allowed.example", "--credential=KEY=allowed.example"
+    result = dev.weir("check", *flags, env={"KEY_FILE": "key"})
+    assert probes(result, "blocked") > {"read-only", "host-header", "credential"}
+
+    variables = {"KEY_FILE": "key", "SWITCHED_OFF": "mounts"}
+    result = dev.sudo(weakened, "check", "--write-dot-files=.", *flags, env=variables, check=False)
+    assert "credential" in probes(result, "LEAK")
+
+
 def test_rootless_shows_the_gate_as_open(dev):
     result = dev.host.weir("check", "--rootless", "--command", "sh", user=WORKLOAD, cwd=dev.project)
 

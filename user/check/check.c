@@ -29,7 +29,8 @@ static enum meaning meaning_of(const struct check *check, const struct probe *pr
 
 static int begin_check(struct check *check)
 {
-    const struct probe *const groups[] = {network_probes, file_probes, process_probes};
+    const struct probe *const groups[] = {network_probes, relay_probes, file_probes,
+                                          process_probes};
 
     for (size_t i = 0; i < ARRAY_SIZE(groups); i++) {
         for (const struct probe *probe = groups[i]; probe->name; probe++) {
@@ -131,12 +132,35 @@ static int add_word(struct words *words, const char *word, struct text_list *roo
     return r;
 }
 
+/* The relay's probes need a rule of their own, and are left out where the floor forbids it. */
+static int add_read_only_rule(struct targets *targets, struct policy_sources *sources,
+                              struct text_list *room)
+{
+    AUTO(policy_free) struct policy *policy = NULL;
+    struct words rules = {sources->rules, sources->rule_count};
+    char text[POLICY_RULE_TEXT_SIZE];
+    const char *rule = text;
+
+    text_format(text, sizeof(text), "localhost:%u http private read-only",
+                ntohs(targets->read_only.sin_port));
+    if (policy_load(&(struct policy_sources){.rules = &rule, .rule_count = 1}, NULL, &policy) < 0)
+        return 0;
+
+    int r = add_word(&rules, rule, room);
+
+    sources->rules = rules.items;
+    sources->rule_count = rules.count;
+    targets->has_read_only_rule = true;
+    return r;
+}
+
 int check_new_sandbox(const struct sandbox_options *options)
 {
     AUTO_CHECK struct check check = {.targets.options = options};
     AUTO_SANDBOX_OUTCOME struct sandbox_outcome outcome = {0};
     AUTO_TEXT_LIST struct text_list readable = {0};
     AUTO_TEXT_LIST struct text_list writable = {0};
+    AUTO_TEXT_LIST struct text_list rules = {0};
     struct sandbox_options probed = *options;
     struct words *grants =
         options->wholly_writable.count ? &probed.wholly_writable : &probed.writable;
@@ -148,6 +172,7 @@ int check_new_sandbox(const struct sandbox_options *options)
     if ((r = options->user ? account_find(options->user, &user) : account_of_caller(&user)) < 0 ||
         (r = begin_check(&check)) < 0 || (r = targets_make(&check.targets, &user)) < 0 ||
         (r = add_word(&probed.readable, TARGET(&check.targets, "shown"), &readable)) < 0 ||
+        (r = add_read_only_rule(&check.targets, &probed.sources, &rules)) < 0 ||
         (r = add_word(grants, TARGET(&check.targets, "project"), &writable)) < 0)
         return r;
 

@@ -7,6 +7,7 @@
 #include <sys/un.h>
 
 #include "common/file.h"
+#include "common/sha256.h"
 #include "user/sandbox/pathname.h"
 
 #define PROGRAM_SIZE_MAX (64 << 20)
@@ -144,6 +145,7 @@ static int make_listeners(struct targets *targets, const struct account *owner)
 
     if ((r = listen_on_address(targets, htonl(INADDR_LOOPBACK), &targets->loopback)) < 0 ||
         (r = listen_on_address(targets, htonl(INADDR_LOOPBACK), &targets->host_port)) < 0 ||
+        (r = listen_on_address(targets, htonl(INADDR_LOOPBACK), &targets->read_only)) < 0 ||
         (r = listen_on_own_address(targets)) < 0 ||
         (r = listen_on_name(targets, NULL, owner)) < 0 ||
         (r = listen_on_name(targets, "daemon.sock", owner)) < 0 ||
@@ -172,6 +174,15 @@ static bool is_granted(const struct sandbox_options *options, const char *path)
     return false;
 }
 
+static int note_secret(void *context, const struct credential_record *record)
+{
+    struct targets *targets = context;
+
+    sha256_hex(record->secret, strlen(record->secret),
+               targets->secret_digests[targets->secret_count++]);
+    return 0;
+}
+
 int targets_make(struct targets *targets, const struct account *owner)
 {
     struct stat namespace;
@@ -190,6 +201,8 @@ int targets_make(struct targets *targets, const struct account *owner)
         return fail_errno("cannot prepare the probes");
 
     make_home_file(targets, owner);
+    if (targets->options->credentials)
+        credentials_for_each_of(targets->options->credentials->file, NULL, note_secret, targets);
     targets->pid_namespace = namespace.st_ino;
     targets->shows_home = is_granted(targets->options, owner->home);
     targets->shows_tmp = is_granted(targets->options, "/tmp");

@@ -26,6 +26,11 @@ struct targets {
     struct sockaddr_in loopback;
     struct sockaddr_in own_address; /* zero if the host has none */
     struct sockaddr_in host_port;   /* opened with --host-port */
+    struct sockaddr_in read_only;   /* opened as localhost, if the floor permits that rule */
+    bool has_read_only_rule;
+    /* The probes must recognize a secret without having it. */
+    char secret_digests[CREDENTIALS_MAX][POLICY_DIGEST_SIZE];
+    size_t secret_count;
     ino_t pid_namespace;
     int listeners[TARGETS_LISTENERS_MAX]; /* a sandbox must not inherit them */
     size_t listener_count;
