@@ -15,9 +15,9 @@
 
 /* Each makes some programs read the bundle in place of the system's roots, or beside them. */
 static const char *const bundle_variables[] = {
-    "SSL_CERT_FILE",       "CURL_CA_BUNDLE",       "GIT_SSL_CAINFO",
-    "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE",   "PIP_CERT",
-    "CARGO_HTTP_CAINFO",   "CODEX_CA_CERTIFICATE", "AWS_CA_BUNDLE",
+    "SSL_CERT_FILE",      "CURL_CA_BUNDLE",    "GIT_SSL_CAINFO",    "NODE_EXTRA_CA_CERTS",
+    "REQUESTS_CA_BUNDLE", "PIP_CERT",          "CARGO_HTTP_CAINFO", "CODEX_CA_CERTIFICATE",
+    "AWS_CA_BUNDLE",      "npm_config_cafile",
 };
 
 static char *folder_of(const struct supervisor *supervisor, char folder[PATH_MAX])
