@@ -15,7 +15,8 @@
 
 #define FILE_SUFFIX "_FILE"
 #define PLACEHOLDER_MARK "weir_"
-#define PLACEHOLDER_DIGITS_MIN 16 /* a shorter one has no room for the mark */
+#define PLACEHOLDER_DIGITS_MIN 16       /* a shorter one has no room for the mark */
+#define COMMAND_LINE_SIZE_MAX (8 << 20) /* more than Linux allows */
 
 #define AUTO_RECORD __attribute__((cleanup(wipe_record)))
 
@@ -63,6 +64,22 @@ static int parse_option(const char *option, struct credential *credential, char 
     return 0;
 }
 
+/* With /dev/stdin as the file, the workload would inherit it, open and unread. */
+static int empty_input_if_same(const struct stat *file)
+{
+    struct stat input;
+
+    if (!S_ISREG(file->st_mode) || fstat(STDIN_FILENO, &input) < 0 ||
+        input.st_dev != file->st_dev || input.st_ino != file->st_ino)
+        return 0;
+
+    AUTO_CLOSE int empty = open("/dev/null", O_RDONLY | O_CLOEXEC);
+
+    return empty < 0 || dup2(empty, STDIN_FILENO) < 0
+               ? fail_errno("cannot take the credential off standard input")
+               : 0;
+}
+
 /* Straight into the record, so that no copy is left in a buffer. */
 static int read_secret_file(const char *path, struct credential *credential,
                             struct credential_record *record)
@@ -87,7 +104,17 @@ static int read_secret_file(const char *path, struct credential *credential,
         size -= 1 + (size > 1 && record->secret[size - 2] == '\r');
     record->secret[size] = '\0';
     credential->size = size;
-    return 0;
+    return empty_input_if_same(&status);
+}
+
+/* The workload can read its own command line, and under `weir start` also weir's. */
+static bool is_on_command_line(const char *secret)
+{
+    AUTO_FREE char *words = NULL;
+    size_t size;
+
+    return file_read("/proc/self/cmdline", COMMAND_LINE_SIZE_MAX, &words, &size) == 0 &&
+           memmem(words, size, secret, strlen(secret));
 }
 
 static int find_secret(struct credential *credential, struct credential_record *record)
@@ -120,6 +147,11 @@ static int find_secret(struct credential *credential, struct credential_record *
             return fail(EINVAL, "--credential %s: the value must be one line of printable ASCII",
                         variable);
     }
+    if (is_on_command_line(record->secret))
+        return fail(EINVAL,
+                    "--credential %s: its value is on the command line, where the workload could "
+                    "read it; write '$%s' in single quotes for a shell inside to expand",
+                    variable, variable);
     return 0;
 }
 

@@ -190,9 +190,10 @@ def test_start_refuses_what_it_cannot_keep_secret(sandbox, api):
         (option, {"KEY": SECRET + "\r\nX-More: 1"}, "one line"),
         ("KEY=*.srv.example", {"KEY": SECRET}, "name one host"),
         (SECRET, {}, "takes VARIABLE=HOST"),
+        (f"{option} --user=dev -- true -{SECRET}", {"KEY": SECRET}, "on the command line"),
     ]:
-        result = sandbox.start("--credential", typed, env=variables, check=False)
-        assert result.returncode == 2
+        result = sandbox.start("--credential", *typed.split(), env=variables, check=False)
+        assert result.returncode == (125 if " -- " in typed else 2)
         assert complaint in result.stderr
         assert SECRET not in result.output
 
@@ -221,3 +222,22 @@ def test_run_hides_the_secret_and_its_file(host, api, mode):
     assert "public" in result.stdout
     assert "key: Permission denied" in result.stdout
     assert SECRET not in result.output
+
+
+@native
+def test_run_leaves_no_copy_in_a_process_or_a_descriptor(host, api):
+    developer = Developer(host)
+    flags = f"--allow={api.name}", f"--credential=KEY={api.name}"
+    use = f'curl -sSo /dev/null -H "X-Key: $KEY" https://{api.name}/'
+    running = developer.start(*flags, script=f"{use}; echo ready; read _", env={"KEY": SECRET})
+    assert api.requests.pop().headers["X-Key"] == SECRET
+    (holder,) = filter(holds_secret, host.processes())
+    assert b"worker" in Path(f"/proc/{holder}/cmdline").read_bytes()
+    running.communicate("\n")
+
+    key = host.write("/run/secrets/key", SECRET, mode=0o600)
+    for number in 0, 3:
+        command = f"weir run {' '.join(flags)} -- sh -c '{use}; cat <&{number}; echo end'"
+        result = developer.sudo("sh", "-c", f"KEY_FILE=/dev/fd/{number} {command} {number}<{key}")
+        assert api.requests.pop().headers["X-Key"] == SECRET
+        assert result.stdout == "end\n"
