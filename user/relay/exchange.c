@@ -104,6 +104,15 @@ static bool wants_to_close(const struct message *message)
     return !message->parser.http_minor || message->parser.flags & F_CONNECTION_CLOSE;
 }
 
+/* A server that does not expect a body may take it for the next request, which nobody judged. */
+static bool has_unusual_body(const struct message *request)
+{
+    llhttp_method_t method = request->parser.method;
+
+    return request->part == MESSAGE_BODY && (method == HTTP_GET || method == HTTP_HEAD ||
+                                             method == HTTP_OPTIONS || method == HTTP_TRACE);
+}
+
 /* After any upgrade but WebSocket's, requests could follow that weir does not see. */
 static enum reason choose_persistence(const struct exchange *exchange, struct request_plan *plan)
 {
@@ -114,7 +123,7 @@ static enum reason choose_persistence(const struct exchange *exchange, struct re
 
     if (upgrade && !is_offer && exchange->terms.is_read_only)
         return REASON_READ_ONLY;
-    if (wants_to_close(request))
+    if (wants_to_close(request) || has_unusual_body(request))
         plan->persistence = PERSISTENCE_CLOSE;
     else if (message_list_has(upgrade, "websocket") && request->parser.method == HTTP_GET &&
              request->parser.flags & F_CONNECTION_UPGRADE && request->part == MESSAGE_END)

@@ -11,12 +11,17 @@
     "Connection, Content-Length, Host, HTTP2-Settings, Keep-Alive, Proxy-Authorization, " \
     "Proxy-Connection, TE, Trailer, Transfer-Encoding, Upgrade"
 
+/* Some front ends go by these in place of Host. */
+#define FIELDS_THAT_REROUTE                                                           \
+    "Forwarded, X-Forwarded-Host, X-Forwarded-Server, X-Host, X-HTTP-Host-Override, " \
+    "X-Original-Host"
+
 /* A secret cannot be found in a compressed answer. */
 #define FIELDS_THAT_COMPRESS "Accept-Encoding, Sec-WebSocket-Extensions"
 
 static bool goes_on(const struct field *field, const char *connection)
 {
-    return !message_list_has(FIELDS_OF_ONE_HOP, field->name) &&
+    return !message_name_resembles(field->name, FIELDS_OF_ONE_HOP) &&
            !message_list_has(connection, field->name);
 }
 
@@ -61,7 +66,8 @@ bool heads_write_request(struct bytes *out, const struct message *request,
         size_t size = strlen(field.value);
 
         if (!goes_on(&field, connection) ||
-            (secrets->count && message_list_has(FIELDS_THAT_COMPRESS, field.name)))
+            message_name_resembles(field.name, FIELDS_THAT_REROUTE) ||
+            (secrets->count && message_name_resembles(field.name, FIELDS_THAT_COMPRESS)))
             continue;
         bytes_add_text(out, field.name, ": ", field.value);
         if (!out->has_failed)

@@ -3,7 +3,9 @@
 #include <ctype.h>
 #include <string.h>
 
-#include "common/macros.h"
+#include "common/text.h"
+
+#define LISTED_NAME_SIZE 32
 
 static struct message *message_of(llhttp_t *parser)
 {
@@ -274,4 +276,15 @@ bool message_list_has(const char *list, const char *token)
             return true;
     }
     return false;
+}
+
+bool message_name_resembles(const char *name, const char *list)
+{
+    char plain[LISTED_NAME_SIZE];
+
+    if (!text_copy(plain, sizeof(plain), name))
+        return false;
+    for (char *at = plain; *at; at++)
+        *at = isalnum((unsigned char)*at) ? *at : '-';
+    return message_list_has(list, plain);
 }

@@ -67,5 +67,11 @@ bool message_next_field(const struct message *message, struct field *field);
 const char *message_field(const struct message *message, const char *name);
 size_t message_count_fields(const struct message *message, const char *name);
 
+/*
+ * Whether a server might take a field's name for one in a comma-separated list. Through CGI, all
+ * punctuation in a name is the same.
+ */
+bool message_name_resembles(const char *name, const char *list);
+
 /* Whether a comma-separated list, which may be NULL, holds `token` in any letter case. */
 bool message_list_has(const char *list, const char *token);

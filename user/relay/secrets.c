@@ -53,9 +53,22 @@ static char *encode(const char *text, size_t size, size_t offset)
     return encoded;
 }
 
+/* The longest go first: hiding a secret that is part of another would leave the rest in sight. */
+static size_t make_place(struct secrets *secrets, size_t size)
+{
+    size_t index = secrets->count++;
+
+    for (; index && secrets->values[index - 1].size < size; index--) {
+        secrets->values[index] = TAKE_LEAVING(secrets->values[index - 1], (struct swap){0});
+        memcpy(secrets->encoded[index], secrets->encoded[index - 1], sizeof(secrets->encoded[0]));
+        memset(secrets->encoded[index - 1], 0, sizeof(secrets->encoded[0]));
+    }
+    return index;
+}
+
 int secrets_add(struct secrets *secrets, const char *secret, const char *placeholder)
 {
-    size_t index = secrets->count++, size = strlen(secret);
+    size_t size = strlen(secret), index = make_place(secrets, size);
     int r = swap_set(secrets, &secrets->values[index], secret, placeholder, size);
 
     for (size_t offset = 0; r == 0 && offset < ARRAY_SIZE(secrets->encoded[0]); offset++) {
@@ -142,19 +155,26 @@ bool secrets_reveal(struct secrets *secrets, const char *name, char *value, size
     return reveal_plain(secrets, value, size);
 }
 
-static void hide(const struct swap *swap, char *data, size_t size)
+static void hide(const struct swap *swap, char *data, size_t size, size_t limit)
 {
-    replace(data, size, swap->real, swap->fake, swap->size);
+    if (swap->size)
+        replace(data, MIN(size, limit + swap->size - 1), swap->real, swap->fake, swap->size);
+}
+
+/* Only what begins before `limit`. What begins later may be part of something longer. */
+static void hide_all(const struct secrets *secrets, char *data, size_t size, size_t limit)
+{
+    hide(&secrets->basic, data, size, limit);
+    for (size_t i = 0; i < secrets->count; i++) {
+        hide(&secrets->values[i], data, size, limit);
+        for (size_t offset = 0; offset < ARRAY_SIZE(secrets->encoded[i]); offset++)
+            hide(&secrets->encoded[i][offset], data, size, limit);
+    }
 }
 
 void secrets_hide(const struct secrets *secrets, char *data, size_t size)
 {
-    hide(&secrets->basic, data, size);
-    for (size_t i = 0; i < secrets->count; i++) {
-        hide(&secrets->values[i], data, size);
-        for (size_t offset = 0; offset < ARRAY_SIZE(secrets->encoded[i]); offset++)
-            hide(&secrets->encoded[i][offset], data, size);
-    }
+    hide_all(secrets, data, size, size);
 }
 
 /*
@@ -169,6 +189,6 @@ size_t secrets_hide_stream(const struct secrets *secrets, struct bytes *stream, 
     while (!has_ended && held < count && held + 1 < secrets->longest &&
            secrets->alphabet[(unsigned char)data[count - held - 1]])
         held++;
-    secrets_hide(secrets, data, count);
+    hide_all(secrets, data, count, count - held);
     return count - held;
 }

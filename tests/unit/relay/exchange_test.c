@@ -14,6 +14,8 @@
 #define CHUNKED "Transfer-Encoding: chunked\r\n\r\n"
 #define OK "HTTP/1.1 200 OK\r\n"
 #define GIT " HTTP/1.1\r\n" HOST "Content-Type: application/x-git-upload-pack-request\r\n"
+#define JSON " HTTP/1.1\r\n" HOST "Content-Type: application/json\r\n\r\n"
+#define FORM " HTTP/1.1\r\n" HOST "Content-Type: application/x-www-form-urlencoded\r\n\r\n"
 #define UPGRADE "Connection: Upgrade\r\nUpgrade: websocket\r\n\r\n"
 
 enum kind {
@@ -168,6 +170,40 @@ TEST(read_only_passes_fetches_and_known_queries)
            "POST /r/git-upload-pack HTTP/1.1\r\n" HOST "Content-Type: application/json\r\n\r\n");
 }
 
+TEST(a_write_cannot_dress_up_as_a_query)
+{
+    EXPECT(READ_ONLY, REASON_NONE, "POST /a/b/c/d/-/npm/v1/security/audits" JSON,
+           "POST /a/b/c/d/e/f/g/git-upload-pack" GIT "\r\n", "POST /api/security-advisories/" FORM,
+           "GET /?_methods=1& HTTP/1.1\r\n" HOST "\r\n");
+    EXPECT(READ_ONLY, REASON_READ_ONLY,
+           "POST /api/v1/repos/o/r/contents/-/npm/v1/security/audits" JSON,
+           "POST /upload.php/api/security-advisories/" FORM,
+           "POST /r/git-upload-pack" GIT "Connection: content-type\r\n\r\n",
+           "POST /r/git-upload-pack" GIT "Content_Type: application/json\r\n\r\n",
+           "POST /r/git-upload-pack HTTP/1.1\r\n" HOST
+           "Content-Type: application/x-git-upload-pack-request; json\r\n\r\n",
+           GET "X.HTTP.Method.Override: PUT\r\n\r\n", "GET /?+_method=PUT HTTP/1.1\r\n" HOST "\r\n",
+           "GET /?.method%00=PUT HTTP/1.1\r\n" HOST "\r\n",
+           "GET /?%24httpMethod=PUT HTTP/1.1\r\n" HOST "\r\n");
+}
+
+TEST(no_field_can_name_another_host_or_another_framing)
+{
+    begin(PLAIN, 1000);
+    assert_false(client(GET "X-Forwarded-Host: b.example\r\nForwarded: host=b.example\r\n"
+                            "Transfer_Encoding: chunked\r\nContent.Length: 9\r\nA_b: 1\r\n\r\n"));
+    assert_string_equal(take(&to_server), GET "A_b: 1\r\n\r\n");
+}
+
+TEST(nothing_follows_a_body_that_a_server_might_ignore)
+{
+    begin(CREDENTIAL, 1000);
+    assert_false(client(GET "Content-Length: 4\r\n\r\nPOST"));
+    assert_non_null(strstr(take(&to_server), "Connection: close\r\n"));
+    assert_false(server(OK "Content-Length: 0\r\n\r\n"));
+    assert_int_equal(exchange.state, EXCHANGE_OVER);
+}
+
 TEST(a_chunked_query_is_cut_off_at_the_limit)
 {
     static char data[READ_ONLY_QUERY_MAX];
@@ -242,6 +278,23 @@ TEST(an_echo_is_hidden_wherever_the_reads_end)
     }
 }
 
+TEST(hiding_a_part_does_not_spare_the_whole)
+{
+    /* The Base64 is of "u:" and the value. The second secret begins with the first. */
+    static const char real[] = "dTpzM2NyZXQvdmFsdWUtNDI= " SECRET "-more\n";
+    static const char fake[] = "dTowMTIzNDU2Nzg5YWJjZGU= fedcba98765432100000\n";
+
+    for (size_t size = 1; size < sizeof(real); size++) {
+        begin(CREDENTIAL, size);
+        assert_ok(secrets_add(&exchange.secrets, SECRET "-more", "fedcba98765432100000"));
+        assert_false(client(GET "Authorization: Basic dTowMTIzNDU2Nzg5YWJjZGU=\r\n\r\n"));
+        assert_false(server(OK "\r\n"));
+        take(&to_client);
+        assert_false(server(real));
+        assert_string_equal(take(&to_client), fake);
+    }
+}
+
 TEST(what_is_held_back_says_nothing_about_the_secret)
 {
     static const char *const guesses[] = {"guess s3c", "guess s4c"};
@@ -308,11 +361,15 @@ int main(void)
         cmocka_unit_test(every_name_in_a_request_must_be_the_servers),
         cmocka_unit_test(a_head_may_have_64_kib),
         cmocka_unit_test(read_only_passes_fetches_and_known_queries),
+        cmocka_unit_test(a_write_cannot_dress_up_as_a_query),
+        cmocka_unit_test(no_field_can_name_another_host_or_another_framing),
+        cmocka_unit_test(nothing_follows_a_body_that_a_server_might_ignore),
         cmocka_unit_test(a_chunked_query_is_cut_off_at_the_limit),
         cmocka_unit_test(a_response_ends_where_http_says),
         cmocka_unit_test(a_server_cannot_speak_out_of_turn),
         cmocka_unit_test(bytes_behind_a_declined_upgrade_are_judged_as_a_request),
         cmocka_unit_test(an_echo_is_hidden_wherever_the_reads_end),
+        cmocka_unit_test(hiding_a_part_does_not_spare_the_whole),
         cmocka_unit_test(what_is_held_back_says_nothing_about_the_secret),
         cmocka_unit_test(an_echo_is_hidden_in_websocket_frames),
         cmocka_unit_test(what_is_written_has_one_meaning),
