@@ -99,6 +99,7 @@ struct channel_report {
     uint8_t route;   /* enum route */
     uint8_t reason;  /* enum reason */
     uint8_t has_address;
+    uint8_t is_plain_http;
     uint8_t client_protocol; /* IPPROTO_TCP or IPPROTO_UDP */
     uint16_t client_port;
     uint16_t port;

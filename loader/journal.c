@@ -201,6 +201,7 @@ static int write_report(struct journal *journal, const struct channel_report *re
         .has_address = report->has_address != 0,
         .address = report->address,
         .port = report->port,
+        .is_plain_http = report->is_plain_http != 0,
     };
 
     memcpy(record.host, report->host, strnlen(report->host, sizeof(record.host) - 1));

@@ -32,6 +32,7 @@ struct record {
     bool has_address;
     struct address address;
     uint16_t port;
+    bool is_plain_http; /* the client asked the proxy for an http:// URL */
     const char *rule_file;
     uint32_t rule_line;
     uint32_t pid;

@@ -310,7 +310,7 @@ char *rule_suggest(const char *host, uint16_t port, unsigned flags, char text[RU
     }
     if (port == POLICY_HTTP_PORT && !(rule.flags & POLICY_TCP))
         rule.flags |= POLICY_HTTP;
-    if (rule.target.port == POLICY_TLS_PORT)
+    if (rule.target.port == POLICY_TLS_PORT || rule.flags & POLICY_TCP)
         rule.flags &= ~POLICY_HTTP;
     for (size_t i = 0; i < ARRAY_SIZE(plain_ports); i++) {
         if (port == plain_ports[i] && !(rule.flags & (POLICY_HTTP | POLICY_READ_ONLY)))

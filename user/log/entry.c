@@ -86,13 +86,14 @@ char *log_entry_encode(const struct log_entry *entry)
 
     /* clang-format off */
     AUTO(json_decref) json_t *line = json_pack(
-        "{so ss ss so* so* so* ss so* so* so* so* so* so*}",
+        "{so ss ss so* so* so* ss* ss so* so* so* so* so* so*}",
         "time",    time_to_json(entry->time_ms),
         "verdict", verdict_name(record->verdict),
         "route",   route_name(record->route),
         "host",    text_if_known(record->host),
         "address", text_if_known(address),
         "port",    number_if(record->port, record->port),
+        "scheme",  record->is_plain_http ? "http" : NULL,
         "reason",  reason_code(record->reason),
         "rule",    text_if_known(rule),
         "pid",     number_if(record->pid, record->pid),
@@ -134,6 +135,7 @@ bool log_entry_decode(const json_t *line, struct log_entry *entry)
 
     *entry = (struct log_entry){
         .record.port = decode_number(line, "port", UINT16_MAX),
+        .record.is_plain_http = strcmp(json_member_text(line, "scheme", ""), "http") == 0,
         .record.rule_file = json_member_text(line, "rule", NULL),
         .record.pid = decode_number(line, "pid", UINT32_MAX),
         .record.has_uid = json_is_integer(json_object_get(line, "uid")),

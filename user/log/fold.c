@@ -144,6 +144,7 @@ static bool make_key(const struct record *record, size_t level, struct key *key)
     }
     if (shares & SHARE_DETAILS) {
         shared->port = record->port;
+        shared->is_plain_http = record->is_plain_http;
         shared->rule_line = record->rule_line;
     }
     if (shares & SHARE_PROCESS) {

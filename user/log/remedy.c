@@ -24,11 +24,12 @@ bool log_remedy_find(const struct log_entry *entry, struct log_remedy *remedy)
         remedy->flags = POLICY_ECH;
         break;
     case REASON_METHOD:
-        if (!record->port || record->port == POLICY_TLS_PORT)
+        if (!record->is_plain_http || record->port == POLICY_TLS_PORT)
             return false;
-        remedy->flags = POLICY_HTTP;
         break;
     case REASON_NOT_TLS:
+        remedy->flags = record->port == POLICY_HTTP_PORT ? POLICY_HTTP : POLICY_TCP;
+        break;
     case REASON_SNI_MISSING:
         remedy->flags = POLICY_TCP;
         break;
@@ -36,6 +37,8 @@ bool log_remedy_find(const struct log_entry *entry, struct log_remedy *remedy)
         return false;
     }
 
+    if (record->is_plain_http)
+        remedy->flags |= POLICY_HTTP;
     if (entry->is_flood || record->verdict == VERDICT_ALLOWED ||
         (record->has_address && address_classify(&record->address) == ADDRESS_METADATA))
         return false;

@@ -41,6 +41,7 @@ static int compare_rows(const void *a, const void *b)
     return strcmp(x->target, y->target)
                ?: strcmp(x->entry.record.process, y->entry.record.process)
                ?: compare_numbers(x->entry.record.reason, y->entry.record.reason)
+               ?: compare_numbers(x->entry.record.is_plain_http, y->entry.record.is_plain_http)
                ?: compare_numbers(x->entry.is_flood, y->entry.is_flood);
 }
 

@@ -58,6 +58,12 @@ static void describe(char line[LINE_SIZE], const struct channel_report *refusal,
         text_format(line, LINE_SIZE, "weir refused the request: %s.\n", advice);
 }
 
+static bool lacks_http_rule(const struct channel_report *refusal)
+{
+    return refusal->reason == REASON_METHOD && refusal->is_plain_http &&
+           refusal->port != POLICY_TLS_PORT;
+}
+
 /* Only a valid rule is ever suggested, so it has no quote in it. */
 static void suggest(char line[LINE_SIZE], const struct channel_report *refusal, const char *host,
                     unsigned flags, bool for_one_command)
@@ -65,9 +71,11 @@ static void suggest(char line[LINE_SIZE], const struct channel_report *refusal, 
     char rule[RULE_TEXT_SIZE];
 
     line[0] = '\0';
+    if (refusal->is_plain_http)
+        flags |= POLICY_HTTP;
     if (refusal->reason == REASON_PRIVATE)
         flags |= POLICY_PRIVATE;
-    else if (refusal->reason != REASON_UNLISTED)
+    else if (refusal->reason != REASON_UNLISTED && !lacks_http_rule(refusal))
         return;
     if (!rule_suggest(host, refusal->port, flags, rule))
         return;

@@ -45,11 +45,11 @@ bool step_reply_with_refusal(struct opening *opening, enum reason reason)
     const struct tunnel *tunnel = opening->tunnel;
     struct channel_report report = tunnel_report(tunnel, reason);
     bool for_one_command = link_setup(tunnel->tunnels->link)->for_one_command;
-    unsigned flags = tunnel->ruling.flags | (tunnel->is_forwarding ? POLICY_HTTP : 0);
     char text[REPLY_SIZE];
 
     return opening->owes_reply &&
-           step_reply(opening, text, reply_refusal(text, &report, flags, for_one_command));
+           step_reply(opening, text,
+                      reply_refusal(text, &report, tunnel->ruling.flags, for_one_command));
 }
 
 enum progress step_report(struct opening *opening)
