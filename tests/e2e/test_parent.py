@@ -1,12 +1,16 @@
 """A company's proxy is the only way out. It is a real Squid, with Basic authentication."""
 
 import socket
+import threading
 
 import pytest
+from origin import Origin, ask, connect, environment, head, refusal
 
 from testnet import (
     HOSTS,
+    PATIENCE,
     PROXY,
+    PROXY_ADDRESS,
     PROXY_VARIABLES,
     ROOT,
     Connection,
@@ -19,6 +23,7 @@ from testnet.sandbox import SETTINGS
 pytestmark = pytest.mark.native_only(reason="Squid is slow to start under emulation")
 
 PASSWORD, ENCODED_PASSWORD = "m@de up", "m%40de%20up"
+ESTABLISHED = b"HTTP/1.1 200 OK\r\n\r\n"
 
 
 class Squid:
@@ -126,6 +131,18 @@ def test_the_kernel_lets_the_worker_reach_only_the_parent_and_the_exceptions(net
         sandbox.tunnel(squid.address, 8080)
 
 
+def test_a_credential_passes_the_parent_inside_tls(net, sandbox, squid):
+    api, secret = Origin(net), "made-up-key-0123456789"
+    variables = {"KEY": secret, "HTTPS_PROXY": squid.url()}
+    sandbox.start(f"--credential=KEY={api.name}", policy=api.name, env=variables)
+    with sandbox.watch() as wire, connect(sandbox, api.name) as connection:
+        ask(connection, head(api.name, X_Key=environment(sandbox)["KEY"]))
+    assert api.requests[0].headers["X-Key"] == secret
+    assert "Proxy-Authorization" not in api.requests[0].headers
+    assert f"CONNECT {api.name}:443".encode() in wire.payload()
+    assert secret.encode() not in wire.payload()
+
+
 def test_the_parent_s_refusals_are_told_apart(sandbox, squid):
     policy = "allowed.example", "neighbour.example", "neighbour.example http"
     start(sandbox, policy, f"parent_proxy = {squid.url()}")
@@ -161,3 +178,33 @@ def test_the_caller_s_variables_name_the_parent(host, sandbox, squid):
     # In an image, the variable usually names weir itself.
     sandbox.start(policy="allowed.example", env=PROXY_VARIABLES)
     assert sandbox.sentinel()["route"] == "direct"
+
+
+def test_the_workload_never_speaks_to_the_parent_itself(net, sandbox):
+    parent = net.serve_tcp(lambda c: c.socket.recv(4096) and c.socket.sendall(ESTABLISHED), 8080)
+    start(sandbox, ["v4.example http", "v4.example:80 tcp"], f"parent_proxy = {parent.v4}:8080")
+    # Had weir not asked for a tunnel, the parent would wait for the workload's own request.
+    with sandbox.tunnel("v4.example", 80) as connection:
+        assert connection.recv(1) == b""
+
+
+def test_a_reload_during_the_dial_does_not_send_the_password_on(net, sandbox):
+    asked, reloaded, beyond = threading.Event(), threading.Event(), []
+
+    def tunnel_slowly(connection):
+        connection.socket.recv(4096)
+        asked.set()
+        reloaded.wait(PATIENCE)
+        connection.socket.sendall(ESTABLISHED)
+        beyond.append(connection.socket.recv(4096))
+
+    parent = net.serve_tcp(tunnel_slowly, 8080)
+    start(sandbox, "v4.example:80", f"parent_proxy = dev:secret@{parent.v4}:8080")
+    with sandbox.connect(*PROXY_ADDRESS) as connection:
+        connection.sendall(head("v4.example:80", "v4.example:80", "CONNECT"))
+        assert asked.wait(PATIENCE)
+        sandbox.weir("allow", "v4.example http")
+        reloaded.set()
+        assert refusal(connection, head("v4.example")) == (403, "revoked")
+    assert parent.connection().ended.wait(PATIENCE)
+    assert not any(beyond)

@@ -209,6 +209,9 @@ static enum progress step_dial(struct opening *opening)
 
     enum reason reason = tunnel_judge(tunnel);
 
+    /* This decided whether the socket leads to a parent or through it. */
+    if (!reason && opening->dial.plan.is_plain_http != tunnel_is_plain_http(tunnel))
+        reason = REASON_REVOKED;
     if (reason)
         return step_refuse(opening, reason);
     if (tunnel->is_forwarding)

@@ -102,7 +102,10 @@ const struct parent *tunnel_parent(const struct tunnel *tunnel)
 
 bool tunnel_is_plain_http(const struct tunnel *tunnel)
 {
-    return tunnel->is_forwarding || tunnel->ruling.flags & POLICY_HTTP;
+    unsigned flags = tunnel->ruling.flags;
+
+    /* Beside a `tcp` rule the bytes pass unread, and must not reach a parent as requests. */
+    return tunnel->is_forwarding || (flags & POLICY_HTTP && policy_needs_relay(flags));
 }
 
 static struct ruling ask_rulebook(const struct tunnel *tunnel, const struct rulebook *book)
@@ -154,6 +157,7 @@ struct channel_report tunnel_report(const struct tunnel *tunnel, enum reason ref
         .route = tunnel->entrance == CHANNEL_LISTENER_PROXY ? ROUTE_PROXY : ROUTE_STAND_IN,
         .reason = refusal ? refusal : tunnel->ruling.reason,
         .has_address = tunnel->has_address,
+        .is_plain_http = tunnel->is_forwarding,
         .client_protocol = IPPROTO_TCP,
         .client_port = tunnel->client_port,
         .port = tunnel->port,
