@@ -92,7 +92,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
         self.begin(101, upgrade | {"Sec-WebSocket-Accept": accept})
         key = self.headers["X-Key"].encode()
         self.wfile.write(bytes([0x81, len(key)]) + key)
-        _, size, *mask = self.rfile.read(6)
+        _, size, *mask = self.rfile.read(6) or bytes(6)
         text = bytes(byte ^ mask[i % 4] for i, byte in enumerate(self.rfile.read(size & 0x7F)))
         self.wfile.write(bytes([0x81, len(text)]) + text + b"\x88\x00")
         self.close_connection = True

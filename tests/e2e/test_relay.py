@@ -1,14 +1,18 @@
 """`read-only` and `http` rules: what passes the relay, and that nothing passes around it."""
 
+import contextlib
+import hmac
 import http.client
+import json
 import socket
 import ssl
 from pathlib import Path
 
 import pytest
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from origin import BUNDLE, Origin, ask, begin, connect, environment, head, refusal, secure
 
-from testnet import HOSTS, PROXY_ADDRESS, client_hello
+from testnet import HOSTS, PATIENCE, PROXY_ADDRESS, client_hello
 
 native = pytest.mark.native_only(reason="nothing here depends on the kernel")
 
@@ -16,6 +20,11 @@ READ_ONLY = 403, "read-only"
 BAD_REQUEST = 400, "bad-request"
 WRONG_HOST = 403, "host-mismatch"
 GIT_QUERY = "application/x-git-upload-pack-request"
+
+
+def peak_memory(box):
+    status = Path(f"/proc/{box.worker_pid()}/status").read_text()
+    return int(status.split("VmHWM:")[1].split()[0]) << 10
 
 
 @pytest.fixture(scope="module")
@@ -170,8 +179,7 @@ def test_a_2_gib_download_stays_under_32_mib(box, net):
         file.truncate(2 << 30)
     download = "curl", "-sSo", "/dev/null", "-w", "%{size_download}", "https://pip.example/large"
     assert box.run(*download, env=environment(box), timeout=300).stdout == str(2 << 30)
-    status = Path(f"/proc/{box.worker_pid()}/status").read_text()
-    assert int(status.split("VmHWM:")[1].split()[0]) < 32 << 10
+    assert peak_memory(box) < 32 << 20
 
 
 def test_plain_http_has_its_host_checked_on_every_request(box, plain):
@@ -248,3 +256,73 @@ def test_a_reload_that_makes_a_host_read_only_cuts_its_open_connections(sandbox,
     secure(sandbox, sandbox.tunnel("pip.example"), "pip.example", earlier_bundle).close()
     with pytest.raises(ssl.SSLCertVerificationError, match="permitted subtree"):
         secure(sandbox, sandbox.tunnel(site.name), site.name, earlier_bundle)
+
+
+@native
+def test_a_websocket_that_opened_between_two_reloads_is_cut(sandbox, site):
+    sandbox.start(policy=f"{site.name} read-only")
+    with connect(sandbox, site.name) as connection:
+        sandbox.write_policy(site.name)
+        sandbox.weir("reload")
+        upgrade = {"Connection": "Upgrade", "Upgrade": "websocket", "Sec_WebSocket_Key": "x"}
+        connection.sendall(head(site.name, "/socket", X_Key="x", **upgrade))
+        assert connection.recv(12) == b"HTTP/1.1 101"
+        sandbox.weir("allow", f"{site.name} read-only")
+        sandbox.wait_log(reason="revoked", host=site.name)
+
+
+@native
+def test_a_client_cannot_pile_up_tls_alerts(box, site, tmp_path):
+    """Each attempt to renegotiate earns an alert, and this client reads none."""
+    context = ssl.create_default_context(cafile=box.path(BUNDLE))
+    context.maximum_version = ssl.TLSVersion.TLSv1_2
+    context.set_ciphers("ECDHE-ECDSA-AES128-GCM-SHA256")
+    context.keylog_filename = tmp_path / "keys"
+    incoming, outgoing, heard = ssl.MemoryBIO(), ssl.MemoryBIO(), b""
+    tls = context.wrap_bio(incoming, outgoing, server_hostname=site.name)
+    with box.tunnel(site.name) as connection:
+        while not tls.version():
+            try:
+                tls.do_handshake()
+            except ssl.SSLWantReadError:
+                connection.sendall(outgoing.read())
+                heard += (data := connection.recv(1 << 16))
+                incoming.write(data)
+
+        # RFC 5246, section 6.3, and RFC 5288.
+        client_random, master = map(bytes.fromhex, (tmp_path / "keys").read_text().split()[-2:])
+        link = seed = b"key expansion" + heard[11:43] + client_random
+        keys = b""
+        while len(keys) < 36:
+            link = hmac.digest(master, link, "sha256")
+            keys += hmac.digest(master, link + seed, "sha256")
+        cipher, hellos = AESGCM(keys[:16]), b"\1\0\0\0" * 4096
+
+        def record(number):
+            count, start = number.to_bytes(8), b"\x16\3\3"
+            sealed = cipher.encrypt(
+                keys[32:36] + count, hellos, count + start + len(hellos).to_bytes(2)
+            )
+            return start + (8 + len(sealed)).to_bytes(2) + count + sealed
+
+        with contextlib.suppress(ConnectionError):
+            connection.sendall(b"".join(map(record, range(1, 500))))
+        assert site.tcp.connections[-1].ended.wait(PATIENCE)
+    assert peak_memory(box) < 32 << 20
+
+
+@native
+def test_the_advice_for_plain_http_is_an_http_rule(sandbox):
+    sandbox.start(policy=["v4.example:8080", "v6.example:80"])
+    advice = {
+        "unlisted.example": "unlisted.example http",
+        "unlisted.example:8080": "unlisted.example:8080 http",
+        "v4.example:8080": "v4.example:8080 http",
+        "v6.example": "v6.example http",
+        "198.51.100.9:8080": "198.51.100.9:8080 tcp",
+    }
+    for server, rule in advice.items():
+        with sandbox.connect(*PROXY_ADDRESS) as proxy:
+            assert f"weir allow '{rule}'" in ask(proxy, head(server, f"http://{server}/")).text
+    rows = sandbox.weir("log", "--summary", "--json").stdout.splitlines()
+    assert {json.loads(row)["allow"] for row in rows} == set(advice.values())

@@ -179,6 +179,9 @@ static enum progress pump_upward(struct session *session)
     size_t count = bytes_count(&client->in);
 
     exchange->terms.is_read_only = session->tunnel->ruling.flags & POLICY_READ_ONLY;
+    /* A reload may have lifted the flag, and the next may put it back. */
+    if (!exchange->terms.is_read_only)
+        session->tunnel->relied_on |= TUNNEL_WRITABLE;
 
     enum reason reason = exchange_from_client(exchange, &client->in, &server->out);
 

@@ -7,12 +7,17 @@
 
 #include "common/macros.h"
 
+/* Well above what one read can become. */
+#define SEALED_MAX (8 * STREAM_READ_SIZE)
+
 static int read_socket(BIO *bio, char *data, int size)
 {
     struct stream *stream = BIO_get_data(bio);
     ssize_t count = MIN(bytes_count(&stream->early), (size_t)size);
 
-    if (count) {
+    if (stream->sealed.has_failed) {
+        count = -ENOBUFS;
+    } else if (count) {
         memcpy(data, bytes_data(&stream->early), count);
         bytes_drop(&stream->early, count);
     } else {
@@ -28,7 +33,11 @@ static int write_memory(BIO *bio, const char *data, int size)
 {
     struct stream *stream = BIO_get_data(bio);
 
-    bytes_add(&stream->sealed, data, size);
+    /* OpenSSL answers some records by itself, however few of the answers the peer reads. */
+    if (bytes_count(&stream->sealed) > SEALED_MAX)
+        stream->sealed.has_failed = true;
+    else
+        bytes_add(&stream->sealed, data, size);
     return stream->sealed.has_failed ? -1 : size;
 }
 
