@@ -21,6 +21,27 @@ static void check_body(const struct secrets *secrets, const uint8_t *data, size_
     REQUIRE(bytes_count(&out) == size && !memmem(bytes_data(&out), size, SECRET, strlen(SECRET)));
 }
 
+/* However a server cuts its echo of a header, the client reads what it sent. */
+static void check_echo(struct secrets *secrets, const uint8_t *data, size_t size)
+{
+    AUTO_FREE char *sent = fuzz_text(data, size);
+    AUTO_FREE char *value = fuzz_text(data, size);
+    AUTO_BYTES struct bytes stream = {0};
+    AUTO_BYTES struct bytes out = {0};
+    size_t length = strlen(value);
+
+    secrets_reveal(secrets, "Authorization", value, length);
+    for (size_t at = 0, piece; at < length; at += piece) {
+        piece = fuzz_piece(data, length, at);
+        bytes_add(&stream, value + at, piece);
+        bytes_move(&out, &stream, secrets_hide_stream(secrets, &stream, at + piece == length));
+    }
+    /* A client that sends the secret itself reads the placeholder. */
+    secrets_hide(secrets, value, length);
+    REQUIRE(bytes_count(&out) == length && !strstr(value, SECRET));
+    REQUIRE(strcmp(value, sent) != 0 || memcmp(bytes_data(&out), sent, length) == 0);
+}
+
 static void check_frames(const struct secrets *secrets, const uint8_t *data, size_t size)
 {
     AUTO_BYTES struct bytes in = {0};
@@ -40,16 +61,10 @@ static void check_frames(const struct secrets *secrets, const uint8_t *data, siz
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     AUTO_SECRETS struct secrets secrets = {0};
-    AUTO_FREE char *value = fuzz_text(data, size);
-    size_t length = strlen(value);
 
     REQUIRE(secrets_add(&secrets, SECRET, PLACEHOLDER) == 0);
     check_body(&secrets, data, size);
     check_frames(&secrets, data, size);
-
-    /* A server that repeats the header shows nothing. */
-    secrets_reveal(&secrets, "Authorization", value, length);
-    secrets_hide(&secrets, value, length);
-    REQUIRE(strlen(value) == length && !strstr(value, SECRET));
+    check_echo(&secrets, data, size);
     return 0;
 }

@@ -134,7 +134,7 @@ TEST(every_name_in_a_request_must_be_the_servers)
            "GET / HTTP/1.1\r\nHost: b.example\r\n\r\n",
            "GET / HTTP/1.1\r\nHost: a.example:444\r\n\r\n",
            "GET / HTTP/1.1\r\nHost: a.example, b.example\r\n\r\n",
-           "GET https://b.example/ HTTP/1.1\r\n" HOST "\r\n");
+           "GET https://b.example/ HTTP/1.1\r\nHost: a.example\r\n\r\n");
     EXPECT(PLAIN, REASON_METHOD, "CONNECT b.example:443 HTTP/1.1\r\n" HOST "\r\n");
     EXPECT(CREDENTIAL, REASON_METHOD, "TRACE / HTTP/1.1\r\n" HOST "\r\n");
 }
