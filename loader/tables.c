@@ -3,8 +3,7 @@
 #include <string.h>
 
 #include "common/error.h"
-
-#define BATCH_SIZE 256
+#include "loader/names.h"
 
 /* The wanted content of a small map. */
 struct table {
@@ -97,17 +96,6 @@ static int table_write(struct table *table, const char *name)
     return 0;
 }
 
-struct weir_rule_key tables_rule_key(const char *name, uint16_t port)
-{
-    size_t length = strlen(name);
-    struct weir_rule_key key = {.prefix_bits = WEIR_RULE_PORT_BITS + 8 * (length + 1),
-                                .port = port};
-
-    for (size_t i = 0; i < length; i++)
-        key.reversed_name[i] = name[length - 1 - i];
-    return key;
-}
-
 static struct weir_rule rule_of(const struct policy_entry *entry)
 {
     return (struct weir_rule){
@@ -131,23 +119,10 @@ static int add_range(struct table *table, const struct address_range *range, uin
 
 struct compilation {
     const struct parent *parent;
-    int trie;
-    uint32_t count;
-    struct weir_rule_key keys[BATCH_SIZE];
-    struct weir_rule values[BATCH_SIZE];
+    struct names names;
     struct table ranges;  /* denials, which are written first */
     struct table allowed; /* the ranges that follow them */
 };
-
-static int flush_names(struct compilation *compilation)
-{
-    if (compilation->count &&
-        bpf_map_update_batch(compilation->trie, compilation->keys, compilation->values,
-                             &compilation->count, NULL) < 0)
-        return fail_errno("cannot write weir_rules");
-    compilation->count = 0;
-    return 0;
-}
 
 /* Behind a parent proxy, only the part of a range that is also an exception is reached directly. */
 static int allow_range(struct compilation *compilation, const struct policy_entry *entry)
@@ -178,63 +153,51 @@ static int compile_entry(void *context, const struct policy_entry *entry)
         return add_range(&compilation->ranges, &entry->range, entry->port, rule_of(entry));
     if (entry->scope == POLICY_SCOPE_RANGE)
         return allow_range(compilation, entry);
-
-    struct weir_rule_key *key = &compilation->keys[compilation->count];
-
-    *key = tables_rule_key(entry->name, entry->port);
-    if (entry->scope == POLICY_SCOPE_BELOW && *entry->name)
-        key->reversed_name[strlen(entry->name)] = '.';
-    else if (entry->scope == POLICY_SCOPE_BELOW)
-        key->prefix_bits = WEIR_RULE_PORT_BITS;
-    compilation->values[compilation->count++] = rule_of(entry);
-    return compilation->count == BATCH_SIZE ? flush_names(compilation) : 0;
+    return names_add(&compilation->names, entry, rule_of(entry));
 }
 
-static void compilation_free(struct compilation *compilation)
+static void compilation_clear(struct compilation *compilation)
 {
-    close_and_clear(&compilation->trie);
+    names_clear(&compilation->names);
     table_release(&compilation->ranges);
     table_release(&compilation->allowed);
-    free(compilation);
 }
-DEFINE_CLEANUP(struct compilation *, compilation_free)
 
 int tables_write_policy(struct kernel *kernel, const struct policy *policy,
                         const struct parent *parent, const struct passage *passages,
                         size_t passage_count)
 {
-    AUTO(compilation_free) struct compilation *compilation = calloc(1, sizeof(*compilation));
+    __attribute__((cleanup(compilation_clear))) struct compilation compilation = {.parent = parent};
+    AUTO_CLOSE int trie = kernel_create_rules(kernel);
     int r;
 
-    if (!compilation)
-        return fail_memory();
-    compilation->parent = parent;
-    compilation->ranges = compilation->allowed =
+    if (trie < 0)
+        return trie;
+    compilation.ranges = compilation.allowed =
         (struct table)TABLE(kernel->maps.ranges, struct weir_range_key, struct weir_rule);
-    if ((r = compilation->trie = kernel_create_rules(kernel)) < 0 ||
-        (r = policy_for_each_entry(policy, compile_entry, compilation)) < 0 ||
-        (r = flush_names(compilation)) < 0)
+    if ((r = policy_for_each_entry(policy, compile_entry, &compilation)) < 0 ||
+        (r = names_write(&compilation.names, trie)) < 0)
         return r;
 
     for (size_t i = 0; i < passage_count; i++) {
         const struct passage *passage = &passages[i];
 
-        if ((r = add_range(&compilation->ranges, &(struct address_range){passage->address, 128},
+        if ((r = add_range(&compilation.ranges, &(struct address_range){passage->address, 128},
                            passage->port, (struct weir_rule){.tcp = true, .proxy_only = true})) < 0)
             return r;
     }
 
     /* After the passages, so that a rule for the same address and port is what stays. */
-    for (size_t i = 0; i < compilation->allowed.count; i++) {
-        const char *row = compilation->allowed.rows + i * compilation->allowed.row_size;
+    for (size_t i = 0; i < compilation.allowed.count; i++) {
+        const char *row = compilation.allowed.rows + i * compilation.allowed.row_size;
 
-        if ((r = table_add(&compilation->ranges, row, row + sizeof(struct weir_range_key))) < 0)
+        if ((r = table_add(&compilation.ranges, row, row + sizeof(struct weir_range_key))) < 0)
             return r;
     }
 
-    if ((r = kernel_swap_rules(kernel, &compilation->trie)) < 0)
+    if ((r = kernel_swap_rules(kernel, &trie)) < 0)
         return r;
-    return table_write(&compilation->ranges, "weir_ranges");
+    return table_write(&compilation.ranges, "weir_ranges");
 }
 
 static int add_guard(struct table *table, const struct address_range *range,

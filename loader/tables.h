@@ -26,6 +26,3 @@ int tables_write_guards(const struct kernel *kernel, const struct resolver_list 
                         const struct own_addresses *own);
 
 int tables_write_inbound(const struct kernel *kernel, const struct port_list *inbound);
-
-/* The key under which the kernel looks up `name`. */
-struct weir_rule_key tables_rule_key(const char *name, uint16_t port);

@@ -2,55 +2,11 @@
  */
 #include "common/error.h"
 #include "common/sha256.h"
+#include "common/sort.h"
 #include "policy/draft.h"
-
-#define INSERTION_SORT_MAX 24
 
 /* What a printed line can hold beside its name: "![", an address, "]/128:65535" and every flag. */
 #define LINE_OVERHEAD_MAX (RULE_TEXT_SIZE - NAME_LENGTH_MAX)
-
-static void insertion_sort(const char **lines, size_t count, size_t depth)
-{
-    for (size_t i = 1; i < count; i++) {
-        const char *line = lines[i];
-        size_t at = i;
-
-        for (; at && strcmp(lines[at - 1] + depth, line + depth) > 0; at--)
-            lines[at] = lines[at - 1];
-        lines[at] = line;
-    }
-}
-
-/*
- * Sorts ASCII lines that agree in their first `depth` bytes. With qsort() in place of this radix
- * sort, ordering a long list would take longer than all the rest of loading it.
- */
-static void radix_sort(const char **lines, const char **spare, size_t count, size_t depth)
-{
-    uint32_t ends[128] = {0};
-
-    if (count <= INSERTION_SORT_MAX) {
-        insertion_sort(lines, count, depth);
-        return;
-    }
-    for (size_t i = 0; i < count; i++)
-        ends[(uint8_t)lines[i][depth]]++;
-    for (uint32_t byte = 0, start = 0; byte < ARRAY_SIZE(ends); byte++) {
-        uint32_t size = ends[byte];
-
-        ends[byte] = start;
-        start += size;
-    }
-    for (size_t i = 0; i < count; i++)
-        spare[ends[(uint8_t)lines[i][depth]]++] = lines[i];
-    memcpy(lines, spare, count * sizeof(*lines));
-
-    /* Lines in the first group have ended, and are in order. */
-    for (size_t byte = 1; byte < ARRAY_SIZE(ends); byte++) {
-        if (ends[byte] - ends[byte - 1] > 1)
-            radix_sort(lines + ends[byte - 1], spare, ends[byte] - ends[byte - 1], depth + 1);
-    }
-}
 
 /* Touching new pages is a third of the cost of a long list, so spent buffers are used again. */
 static void *recycle(struct buffer *buffer, size_t size)
@@ -77,7 +33,7 @@ static int print_rules(struct image *image, struct draft *spent, size_t room)
         lines[i] = out;
         out += image_format_rule(image, &image_rules(image)[i], out) + 1;
     }
-    radix_sort(lines, lines + count, count, 0);
+    sort_ascii(lines, lines + count, count);
 
     out = printed;
     for (size_t i = 0; i < count; i++) {

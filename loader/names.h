@@ -1,0 +1,20 @@
+/* The entries of weir_rules, gathered so that they can be written in the trie's own order. */
+#pragma once
+
+#include "bpf/types.h"
+#include "policy/policy.h"
+
+/* All zeros is empty. */
+struct names {
+    char *rows;
+    size_t size;
+    size_t capacity;
+    size_t count;
+};
+
+/* Of two entries with one key, the later counts. */
+int names_add(struct names *names, const struct policy_entry *entry, struct weir_rule rule);
+
+int names_write(const struct names *names, int trie);
+
+void names_clear(struct names *names);
