@@ -32,9 +32,10 @@ char *fuzz_text(const uint8_t *data, size_t size)
 static void remove_folder(void)
 {
     AUTO(closedir) DIR *files = opendir(folder);
+    int at = files ? dirfd(files) : -1;
 
-    for (const struct dirent *file; files && (file = readdir(files));)
-        unlinkat(dirfd(files), file->d_name, 0);
+    for (const struct dirent *file; at >= 0 && (file = readdir(files));)
+        unlinkat(at, file->d_name, 0);
     rmdir(folder);
 }
 
