@@ -6,11 +6,10 @@
 
 #include <fcntl.h>
 #include <limits.h>
-#include <strings.h>
 #include <sys/stat.h>
-#include <termios.h>
 
 #include "common/error.h"
+#include "common/prompt.h"
 #include "common/sha256.h"
 #include "common/text.h"
 #include "policy/approval.h"
@@ -67,31 +66,6 @@ static void add_list(struct draft *draft, const struct workspace *workspace)
                     workspace->size);
 }
 
-static bool person_is_present(void)
-{
-    pid_t foreground = tcgetpgrp(STDIN_FILENO);
-
-    return isatty(STDIN_FILENO) && isatty(STDERR_FILENO) &&
-           (foreground <= 0 || foreground == getpgrp());
-}
-
-/* Reads by the byte, so that what follows the answer is left for the command. */
-static bool answer_is_yes(void)
-{
-    char answer[8] = "";
-    size_t length = 0;
-
-    for (char byte = '\0'; byte != '\n' && byte != '\r';) {
-        if (read(STDIN_FILENO, &byte, 1) != 1) {
-            fputc('\n', stderr);
-            return false;
-        }
-        if (byte > ' ' && length < sizeof(answer) - 1)
-            answer[length++] = byte;
-    }
-    return strcasecmp(answer, "y") == 0 || strcasecmp(answer, "yes") == 0;
-}
-
 /* Shows the rules as parsed: ASCII, with presets spelled out and no comment to mislead. */
 static int ask(const struct draft *draft, const struct workspace *workspace)
 {
@@ -118,11 +92,8 @@ static int ask(const struct draft *draft, const struct workspace *workspace)
 
         fprintf(stderr, "    %s\n", policy_rule_text(policy, i, text));
     }
-    /* Whatever was typed, or pushed into the terminal, before the question is no answer to it. */
-    tcflush(STDIN_FILENO, TCIFLUSH);
-    fprintf(stderr, "\nLet sandboxes in this folder use %zu rule%s? [y/N] ", count,
-            count == 1 ? "" : "s");
-    if (!answer_is_yes())
+    if (!prompt_confirm("\nLet sandboxes in this folder use %zu rule%s?", count,
+                        count == 1 ? "" : "s"))
         return fail(EPERM, "%s: not approved", workspace->path);
     return approval_record(workspace->folder, workspace->digest);
 }
@@ -137,7 +108,7 @@ static int read_if_approved(struct draft *draft, const char *folder, bool may_as
     if ((r = read_list(folder, workspace)) < 0)
         return r;
     if (!approval_exists(workspace->folder, workspace->digest)) {
-        if (!may_ask || !person_is_present())
+        if (!may_ask || !prompt_person_is_present())
             return fail(EPERM,
                         "%s: not approved; review it at a terminal with `%sweir policy approve`",
                         workspace->path, geteuid() == 0 && getenv("SUDO_UID") ? "sudo " : "");
