@@ -5,6 +5,8 @@
 #include "common/error.h"
 #include "policy/layers.h"
 
+#define RUNTIME_FIX "use a runtime that it requires"
+
 static const struct {
     const char *word;
     const char *meaning;
@@ -17,16 +19,29 @@ static const struct {
     [FEATURE_AUDIT] = {"audit", "audit mode", "list the hosts and enforce the list"},
     [FEATURE_DEGRADED] = {"degraded", "degraded modes",
                           "run with the privileges that the full lock needs"},
+    [FEATURE_NATIVE] = {"native", "the native runtime", RUNTIME_FIX},
+    [FEATURE_DOCKER] = {"docker", "the docker runtime", RUNTIME_FIX},
+    [FEATURE_PODMAN] = {"podman", "the podman runtime", RUNTIME_FIX},
+    [FEATURE_APPLE_CONTAINER] = {"container", "Apple's container runtime", RUNTIME_FIX},
 };
 
 int floor_parse_feature(const char *word)
 {
-    for (int feature = 0; feature < FEATURE_COUNT; feature++) {
+    for (int feature = 0; feature < FEATURE_NATIVE; feature++) {
         if (strcasecmp(word, features[feature].word) == 0)
             return feature;
     }
     return fail(EINVAL, "cannot forbid \"%.80s\"; name *, private, tcp, ech, audit or degraded",
                 word);
+}
+
+int floor_parse_runtime(const char *word)
+{
+    for (int feature = FEATURE_NATIVE; feature < FEATURE_COUNT; feature++) {
+        if (strcasecmp(word, features[feature].word) == 0)
+            return feature;
+    }
+    return fail(EINVAL, "cannot require \"%.80s\"; name native, docker, podman or container", word);
 }
 
 static bool covers_every_host(const struct target *target)

@@ -10,11 +10,19 @@ enum feature {
     FEATURE_ECH,
     FEATURE_AUDIT,
     FEATURE_DEGRADED,
+    /* The runtimes of `weir agent`. A `require` line forbids those that it does not name. */
+    FEATURE_NATIVE,
+    FEATURE_DOCKER,
+    FEATURE_PODMAN,
+    FEATURE_APPLE_CONTAINER,
     FEATURE_COUNT,
 };
 
 /* The feature that `word` names, or -EINVAL. */
 int floor_parse_feature(const char *word);
+
+/* The same for the name of a runtime. */
+int floor_parse_runtime(const char *word);
 
 bool floor_rule_uses(const struct rule *rule, enum feature feature);
 

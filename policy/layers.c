@@ -94,12 +94,23 @@ int policy_extend(const struct policy *base, const char *origin, const char *con
     return draft_compile(&draft, policy);
 }
 
-int policy_permits(const struct policy *policy, enum policy_mode mode)
+static int permits(const struct policy *policy, enum feature feature)
 {
-    enum feature feature = mode == POLICY_MODE_AUDIT ? FEATURE_AUDIT : FEATURE_DEGRADED;
     uint32_t line = policy->image->forbidden[feature].line;
 
     return line ? floor_refuse(feature, line) : 0;
+}
+
+int policy_permits(const struct policy *policy, enum policy_mode mode)
+{
+    return permits(policy, mode == POLICY_MODE_AUDIT ? FEATURE_AUDIT : FEATURE_DEGRADED);
+}
+
+int policy_permits_runtime(const struct policy *policy, const char *runtime)
+{
+    int feature = floor_parse_runtime(runtime);
+
+    return feature < 0 ? feature : permits(policy, feature);
 }
 
 int policy_approve(const char *workspace, FILE *diagnostics)

@@ -45,6 +45,9 @@ enum policy_mode {
 /* -EPERM if the floor forbids `mode`, with a message that names its line and the fix. */
 int policy_permits(const struct policy *policy, enum policy_mode mode);
 
+/* The same for a runtime of `weir agent`, by its name. */
+int policy_permits_runtime(const struct policy *policy, const char *runtime);
+
 /* Shows the workspace's list at the terminal, and records a yes. -EPERM without one. */
 int policy_approve(const char *workspace, FILE *diagnostics);
 

@@ -144,6 +144,27 @@ static int forbid_features(struct reader *reader, char *words)
     return 0;
 }
 
+static int require_runtimes(struct reader *reader, char *words)
+{
+    bool is_named[FEATURE_COUNT] = {0};
+    char *state;
+
+    if (strcmp(reader->path, POLICY_FLOOR_PATH) != 0)
+        return fail(EINVAL, "\"require\" belongs in " POLICY_FLOOR_PATH);
+    for (char *word = strtok_r(words, " ,", &state); word; word = strtok_r(NULL, " ,", &state)) {
+        int runtime = floor_parse_runtime(word);
+
+        if (runtime < 0)
+            return runtime;
+        is_named[runtime] = true;
+    }
+    for (int runtime = FEATURE_NATIVE; runtime < FEATURE_COUNT; runtime++) {
+        if (!is_named[runtime])
+            reader->draft->forbidden[runtime] = current_place(reader);
+    }
+    return 0;
+}
+
 /*
  * Squid lets names share a line. Each must have a dot, so that a mistyped flag is not taken for a
  * host, and none may be a URL or a denial, whose reach along the line would be a guess.
@@ -207,6 +228,8 @@ static int read_line(struct reader *reader, char *line)
         return *line ? add_statement(reader, line) : 0;
     if (strncasecmp(line, "forbid ", strlen("forbid ")) == 0)
         return forbid_features(reader, line + strlen("forbid "));
+    if (strncasecmp(line, "require ", strlen("require ")) == 0)
+        return require_runtimes(reader, line + strlen("require "));
     if (text_starts_with(line, "acl "))
         return fail(EINVAL, "this line of squid.conf may allow or deny; keep only its names");
     if (!holds_several_names(line))
