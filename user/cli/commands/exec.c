@@ -4,6 +4,7 @@
 #include "user/cli/lifecycle.h"
 #include "user/container/workload.h"
 #include "user/sandbox/child.h"
+#include "user/sandbox/syscalls.h"
 
 static int execute(const struct arguments *arguments)
 {
@@ -12,7 +13,8 @@ static int execute(const struct arguments *arguments)
     if (!arguments->operand_count)
         return command_misused(arguments, "give a command");
     if (workload_find_account(option_value(arguments, "user"), &account) < 0 ||
-        workload_enter(&account, NULL, 0) < 0) {
+        workload_enter(&account, NULL, 0) < 0 ||
+        (option_given(arguments, "strict") && syscalls_restrict(SYSCALLS_SANDBOX) < 0)) {
         notice("%s", error_message());
         return STATUS_NO_SANDBOX;
     }
@@ -30,7 +32,12 @@ const struct command command_exec = {
         "125. CMD gets the proxy variables and no capabilities. It cannot be root, so\n"
         "root has to give --user.",
     .example = "docker exec -it box weir exec --user dev -- bash",
-    .options = (const struct command_option[]){OPTION_USER, {0}},
+    .options =
+        (const struct command_option[]){
+            OPTION_USER,
+            {"strict", NULL, "also deny user namespaces, mounts and tracing", 0},
+            {0},
+        },
     .runs_command = true,
     .run = execute,
 };
