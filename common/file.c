@@ -115,9 +115,11 @@ int file_remove(const char *path)
     return 0;
 }
 
+#ifdef __linux__
 int file_seal(int fd)
 {
     if (fcntl(fd, F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_GROW | F_SEAL_SHRINK | F_SEAL_SEAL) < 0)
         return fail_errno("cannot seal a file in memory");
     return 0;
 }
+#endif

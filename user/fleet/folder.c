@@ -151,3 +151,14 @@ int folder_write(const struct folder *folder, const char *name, const struct con
     }
     return 0;
 }
+
+int folder_remove(const struct folder *folder, const char *name)
+{
+    const char *last;
+    AUTO_CLOSE int parent = open_parent(folder, name, false, &last);
+
+    if (parent < 0)
+        return parent;
+    return unlinkat(parent, last, 0) < 0 ? fail_errno("cannot remove %s/%s", folder->path, name)
+                                         : 0;
+}

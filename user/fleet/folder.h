@@ -37,3 +37,5 @@ bool folder_has(const struct folder *folder, const char *name);
 
 /* Replaces a file atomically and durably, and makes the subfolders in `name`. */
 int folder_write(const struct folder *folder, const char *name, const struct content *content);
+
+int folder_remove(const struct folder *folder, const char *name);

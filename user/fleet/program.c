@@ -41,7 +41,7 @@ int program_start(struct program *program, const char *const *argv, FILE *input)
 
     /* Standard error is a file, so the program never waits for a reader who is reading output. */
     *program = (struct program){.name = argv[0], .errors = tmpfile()};
-    if (!program->errors || (input && fseek(input, 0, SEEK_SET) < 0))
+    if (!program->errors || (input && fseek(input, 0, SEEK_SET) < 0 && errno != ESPIPE))
         return fail_errno("cannot write a temporary file");
     if (pipe(ends) < 0)
         return fail_errno("cannot run %s", argv[0]);
@@ -59,6 +59,8 @@ int program_start(struct program *program, const char *const *argv, FILE *input)
     error =
         error ?: posix_spawn_file_actions_adddup2(&actions, fileno(program->errors), STDERR_FILENO);
     error = error ?: posix_spawn_file_actions_addclose(&actions, reading);
+    /* A daemon that the program starts would inherit this copy, and hold the pipe open. */
+    error = error ?: posix_spawn_file_actions_addclose(&actions, writing);
     error = error ?: posix_spawnp(&program->pid, argv[0], &actions, NULL, (char **)argv, environ);
     posix_spawn_file_actions_destroy(&actions);
     if (error == ENOENT)
@@ -91,11 +93,16 @@ int program_finish(struct program *program)
 
 int program_capture(const char *const *argv, char **output, size_t *size)
 {
+    return program_filter(argv, NULL, output, size);
+}
+
+int program_filter(const char *const *argv, FILE *input, char **output, size_t *size)
+{
     AUTO_PROGRAM struct program program = {0};
     AUTO_FREE char *text = NULL;
     size_t length;
     char block[BUFSIZ];
-    int r = program_start(&program, argv, NULL);
+    int r = program_start(&program, argv, input);
 
     if (r < 0)
         return r;

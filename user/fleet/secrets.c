@@ -147,3 +147,16 @@ void secrets_scan(const char *bytes, size_t size,
         }
     }
 }
+
+static void note_kind(void *found, UNUSED size_t line, const char *kind)
+{
+    *(const char **)found = kind;
+}
+
+const char *secrets_find(const char *bytes, size_t size)
+{
+    const char *kind = NULL;
+
+    secrets_scan(bytes, size, note_kind, (void *)&kind);
+    return kind;
+}

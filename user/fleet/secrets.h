@@ -9,3 +9,6 @@
 /* Calls `found` for each secret, in order. `bytes` has a terminator after its `size` bytes. */
 void secrets_scan(const char *bytes, size_t size,
                   void (*found)(void *context, size_t line, const char *kind), void *context);
+
+/* The kind of a secret that `bytes` hold, or NULL. */
+const char *secrets_find(const char *bytes, size_t size);

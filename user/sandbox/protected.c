@@ -135,6 +135,14 @@ static int protect_with_links(const char *folder, const char *path, struct prote
     return r;
 }
 
+static int protect_hooks(const char *folder, const char *path, struct protected_paths *paths)
+{
+    char resolved[PATH_MAX];
+    int r = protect(folder, path, paths, resolved) ?: note(&paths->hooks, resolved);
+
+    return r ?: protect_with_links(folder, path, paths);
+}
+
 /* Leaves `*text` NULL unless `path` is a regular file that the user can read. A pipe would block.
  */
 static int read_settings(const char *path, char **text)
@@ -187,8 +195,8 @@ static int visit_setting(void *context, const char *section, const char *key, co
     if (!*path)
         return 0;
     if (strcmp(section, "core") == 0 && strcmp(key, "hookspath") == 0)
-        return protect_with_links(is_in_home ? search->home : repository->work_tree, path,
-                                  search->paths);
+        return protect_hooks(is_in_home ? search->home : repository->work_tree, path,
+                             search->paths);
     if (text_starts_with(section, "include") && strcmp(key, "path") == 0)
         return add_settings(repository, is_in_home ? search->home : repository->settings_folder,
                             path);
@@ -389,5 +397,6 @@ void protected_clear(struct protected_paths *paths)
 {
     text_list_clear(&paths->present);
     text_list_clear(&paths->absent);
+    text_list_clear(&paths->hooks);
     text_list_clear(&paths->sockets);
 }

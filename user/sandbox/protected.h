@@ -15,6 +15,7 @@
 struct protected_paths {
     struct text_list present; /* must stay as they are; a link and its target are both listed */
     struct text_list absent;  /* must not be made */
+    struct text_list hooks;   /* each core.hooksPath, which is also in one of those two */
     struct text_list sockets; /* met on the way: a daemon of the host may listen there */
 };
 

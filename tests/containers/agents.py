@@ -1,0 +1,107 @@
+"""A developer who types `weir agent`, agents that are only a shell, and the image for both."""
+
+import contextlib
+import os
+import select
+import shutil
+from pathlib import Path
+
+from sudo import SUDO, Developer
+
+from testnet import PATIENCE, REPOSITORY, ROOT, WORKLOAD
+from testnet.paths import PROGRAMS
+from testnet.process import PATH
+
+TOOLS = Path(os.environ.get("AGENT_TOOLS", REPOSITORY / "build/agent-tools")).resolve()
+AGENTS = "claude", "codex"
+
+# It runs its last argument, and so skips the options that weir gives the real one.
+SHELL_AGENT = '#!/bin/sh\nfor script; do :; done\nexec sh -ec "$script"\n'
+
+# Debian's defaults, for a user who has no password.
+SUDOERS = f"""\
+Defaults env_reset, use_pty, secure_path="{PATH}", !pam_acct_mgmt, !pam_session, !fqdn
+{WORKLOAD.name} ALL=(ALL:ALL) NOPASSWD: ALL
+"""
+
+
+class AgentUser(Developer):
+    def __init__(self, host, runtime):
+        super().__init__(host)
+        self.runtime = runtime
+        self.settings = host.home / ".config/weir"
+        self.tools = host.home / "bin"
+        shutil.rmtree(self.settings, ignore_errors=True)
+        host.write("/etc/sudoers", SUDOERS, mode=0o440)
+        for name in AGENTS:
+            host.write(self.tools / name, SHELL_AGENT, mode=0o755)
+
+    def agent(self, *arguments, **options):
+        return self.host.run(*self._command(arguments), **self._options(options))
+
+    def spawn(self, *arguments, **options):
+        return self.host.spawn(*self._command(arguments), **self._options(options))
+
+    def trace(self, flag, *arguments):
+        """Under strace, which would keep sudo from becoming root."""
+        command = "strace", "--output=/dev/null", flag, *self._command(arguments)
+        return self.host.run(*command, **self._options({"env": SUDO}), user=ROOT, check=False)
+
+    def converse(self, *arguments, answers):
+        """Runs at a terminal, and answers each question in turn. Returns all that was shown."""
+        keyboard, screen = os.openpty()
+        streams = dict.fromkeys(("stdin", "stdout", "stderr"), screen)
+        command = "setsid", "--ctty", "--wait", *self._command(arguments)
+        process = self.host.spawn(*command, **self._options(streams))
+        os.close(screen)
+        shown, pending = "", list(answers)
+        with open(keyboard, "r+b", buffering=0) as terminal, contextlib.suppress(OSError):
+            while select.select([terminal], [], [], PATIENCE)[0]:  # EIO once all have closed it
+                shown += terminal.read(4096).decode()
+                if shown.endswith("[y/N] "):
+                    assert pending, shown
+                    terminal.write(f"{pending.pop(0)}\n".encode())
+        assert not pending and process.wait(PATIENCE) == 0, shown
+        return shown
+
+    def state(self, agent):
+        """What weir keeps for this project and agent."""
+        name = self.project.name[:16].replace("_", "-")
+        (folder,) = (self.host.home / ".local/share/weir/projects").glob(f"{name}-*")
+        assert folder.stat().st_uid == WORKLOAD.uid
+        return folder / agent
+
+    def share(self, files):
+        for name, text in files.items():
+            self.host.write(self.settings / "agents" / name, text)
+
+    def _command(self, arguments):
+        runtime = ("--runtime", self.runtime) if self.runtime else ()
+        return "weir", "agent", *runtime, *arguments
+
+    def _options(self, options):
+        variables = {"PATH": f"{self.tools}:{PATH}"} | options.get("env", {})
+        return {"cwd": self.project} | options | {"env": variables}
+
+
+def build_image(engine, tag, dockerfile):
+    context = engine.net.folder()
+    shutil.copytree(REPOSITORY / "packaging/agent", context / "packaging/agent")
+    (context / "Dockerfile").write_text(dockerfile)
+    flags = "--quiet", "--network=none", f"--build-arg=UID={WORKLOAD.uid}", f"--tag={tag}"
+    engine("build", *flags, context, timeout=180)
+
+
+def build_agent_image(engine):
+    """The last stage of the real Dockerfile. Local images stand for those that need a network."""
+    system = dict.fromkeys(("/bin/node", "/bin/python3", "/bin/su"), "#!/bin/sh\n")
+    system["/etc/passwd"] = "root:x:0:0::/root:/bin/sh\n"
+    system |= {f"/usr/local/bin/{name}": SHELL_AGENT for name in AGENTS}
+    for name in "libdl.so.2", "libm.so.6", "libpthread.so.0", "librt.so.1":  # for Claude Code
+        system[f"/lib/{name}"] = next(Path("/lib").glob(f"*-linux-gnu/{name}"))
+    stages = {"/agents/empty": "", "/src/build/weir": PROGRAMS / "weir"}
+    engine.import_image("stages", programs=("curl", "bash"), files=system | stages, weir=False)
+    for stage in "agents", "weir":
+        engine("tag", "stages", stage)
+    last = (REPOSITORY / "packaging/agent/Dockerfile").read_text().rpartition("FROM system\n")[2]
+    build_image(engine, "weir-agent", f"FROM stages\nRUN chmod ug+s /bin/su\n{last}")

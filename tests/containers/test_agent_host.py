@@ -1,0 +1,175 @@
+"""What `weir agent` does on the host, before any runtime: the floor, and the import."""
+
+import json
+import shutil
+import signal
+import string
+import subprocess
+import tomllib
+
+import pytest
+from agents import AgentUser
+
+from testnet.paths import REPOSITORY, WEIR
+
+
+@pytest.fixture
+def dev(host):
+    return AgentUser(host, "native")
+
+
+def contents(folder):
+    files = (path for path in folder.rglob("*") if path.is_file())
+    return {str(path.relative_to(folder)): path.read_text() for path in files}
+
+
+def test_the_floor_requires_a_runtime_and_nothing_falls_back(dev):
+    def attempt(*flags):
+        return dev.agent(*flags, "claude", "touch ran", check=False)
+
+    dev.runtime = None
+    dev.host.write("/etc/egress/floor.txt", "require container\n")
+    assert "floor.txt:1" in attempt("--runtime=native").stderr
+    missing = attempt()
+    assert missing.returncode == 125 and "container, which is not installed" in missing.stderr
+    dev.host.write("/etc/egress/floor.txt", "require dokcer\n")
+    assert attempt().returncode == 2 and not (dev.project / "ran").exists()
+
+    dev.host.write("/etc/egress/floor.txt", "require container native\n!denied.example\n")
+    assert attempt().returncode == 0 and (dev.project / "ran").exists()
+
+
+def test_no_home_folder_and_no_push_credential_enters(dev):
+    assert "your own files" in dev.agent("claude", "true", cwd=dev.host.home, check=False).stderr
+    dev.shell("git init -q; git remote add origin ssh://git@git.example/a")
+    dev.agent("claude", "true")
+    dev.shell("git remote set-url origin https://me:made-up@git.example/a")
+    refused = dev.agent("claude", "true", check=False)
+    assert refused.returncode == 125 and ".git/config:" in refused.stderr
+    assert "made-up" not in refused.stderr
+
+    dev.shell("git remote remove origin")
+    dev.host.write(dev.project / ".git/modules/a/b/config", "[http]\nextraHeader = made-up\n")
+    assert "modules/a/b/config:2" in dev.agent("claude", "true", check=False).stderr
+
+
+def test_the_hosts_launch_gate_comes_before_the_agent(dev):
+    manifest = dev.host.run("weir", "pins", "record", f"codex={dev.tools}/codex").stdout
+    dev.host.write("/etc/egress/tool-manifest.tsv", manifest)
+    dev.agent("claude", "true")
+    dev.host.write(dev.tools / "codex", "changed")
+    refused = dev.agent("claude", "touch ran", check=False)
+    assert refused.returncode == 125 and "drifted" in refused.stderr
+    assert not (dev.project / "ran").exists()
+
+
+def test_a_key_enters_as_asked(dev):
+    def seen(*flags):
+        script = 'echo "$ANTHROPIC_API_KEY"'
+        key = {"ANTHROPIC_API_KEY": "made-up-key"}
+        return dev.agent(*flags, "claude", script, env=key).stdout.strip()
+
+    assert seen() not in ("", "made-up-key")
+    assert (seen("--api-key=direct"), seen("--api-key=none")) == ("made-up-key", "")
+
+
+def test_each_agent_gets_its_own_format_without_credentials_history_or_hooks(dev):
+    local = {"command": "serve", "args": ['"é\n'], "env": {"MODE": "a", "API_TOKEN": "made-up"}}
+    remote = {"url": "https://mcp.example", "headers": {"Authorization": "made-up"}}
+    dev.share(
+        {
+            "AGENTS.md": "Shared\n",
+            "mcp.json": json.dumps({"mcpServers": {"a.b": local, "remote": remote}}),
+            "skills/good/SKILL.md": "Good\n",
+            "skills/good/.env": "made-up",
+            "skills/good/notes.md": "ghp_" + string.ascii_letters[8:38] + "402917",
+            "skills/hooked/SKILL.md": "---\nhooks:\n  Stop: []\n---\n",
+            "claude/CLAUDE.md": "Own\n",
+            "claude/settings.json": '{"model": "m", "hooks": {}, "apiKeyHelper": "x"}',
+            "claude/.credentials.json": "made-up",
+            "claude/history.jsonl": "made-up",
+            "codex/config.toml": 'model = "m"\n',
+            "codex/auth.json": "made-up",
+        }
+    )
+    for agent in "claude", "codex":
+        dev.agent(agent, "true")
+    claude, codex = (contents(dev.state(agent) / "config") for agent in ("claude", "codex"))
+    servers = {"a.b": local | {"env": {"MODE": "a"}}, "remote": {"url": remote["url"]}}
+
+    assert tomllib.loads(codex.pop("config.toml")) == {"model": "m", "mcp_servers": servers}
+    assert codex == {"AGENTS.md": "Shared\n", "skills/good/SKILL.md": "Good\n"}
+    servers["remote"]["type"] = "http"
+    assert json.loads(claude.pop("mcp.json")) == {"mcpServers": servers}
+    assert json.loads(claude.pop("settings.json")) == {"model": "m"}
+    assert claude == {"CLAUDE.md": "Shared\n\nOwn\n", "skills/good/SKILL.md": "Good\n"}
+
+    dev.share({"codex/config.toml": 'model = "m"\nnotify = ["x"]\n'})
+    refused = dev.agent("--refresh", "codex", "true", check=False)
+    assert refused.returncode == 2 and "config.toml:2" in refused.stderr
+
+
+def test_a_refresh_keeps_local_edits_and_five_backups(dev):
+    outside = dev.host.write("outside/SKILL.md", "outside")
+    enter = 'cd "$CLAUDE_CONFIG_DIR"; '
+    dev.agent("claude", f"{enter}echo first > CLAUDE.md; ln -s {outside.parent} skills")
+    dev.share({"AGENTS.md": "0", "skills/SKILL.md": "0", "claude/commands/edited.md": "0"})
+    dev.share({"claude/commands/plain.md": "0"})
+    dev.agent("claude", f"{enter}echo mine > commands/edited.md")
+    config, backups = dev.state("claude") / "config", dev.state("claude") / "backups"
+
+    for number in "1234567":
+        dev.share({"claude/commands/plain.md": number, "claude/commands/edited.md": number})
+        dev.agent("--refresh", "claude", "true")
+    dev.share({"claude/commands/plain.md": "not asked for"})
+    dev.agent("claude", "true")
+
+    kept = {"CLAUDE.md": "first\n", "commands/edited.md": "mine\n", "commands/plain.md": "7"}
+    assert contents(config) == kept
+    assert contents(backups) == {f"{n + 1}/commands/plain.md": str(n) for n in range(2, 7)}
+    assert outside.read_text() == "outside"
+    assert (dev.settings / "agents/AGENTS.md").read_text() == "0"
+
+    (config / "CLAUDE.md").unlink()
+    shutil.rmtree(dev.settings / "agents/claude")
+    dev.agent("--refresh", "claude", "true")
+    assert contents(config) == {"CLAUDE.md": "0", "commands/edited.md": "mine\n"}
+    assert contents(backups / "8") == {"commands/plain.md": "7"}
+
+
+@pytest.mark.parametrize("write", [1, 2, 3, 4, 5])
+def test_an_import_that_is_killed_at_any_write_loses_nothing(dev, write):
+    names = "commands/a.md", "commands/b.md"
+    dev.share({f"claude/{name}": "old" for name in names})
+    dev.agent("claude", "true")
+    dev.share({f"claude/{name}": "new" for name in names})
+
+    kill = f"--inject=fsync:signal=KILL:when={write}"
+    assert dev.trace(kill, "--refresh", "claude", "touch ran").returncode == -signal.SIGKILL
+    assert not (dev.project / "ran").exists()
+    dev.agent("--refresh", "claude", "true")
+
+    state = dev.state("claude")
+    for name in names:
+        assert (state / "config" / name).read_text() == "new"
+        assert {path.read_text() for path in state.glob(f"backups/*/{name}")} == {"old"}
+
+
+def test_an_agent_without_the_pinned_hash_is_not_unpacked(tmp_path):
+    (tmp_path / "npm").write_text("#!/bin/sh\ntar czf a.tgz -C / bin/sh && echo a.tgz\n")
+    (tmp_path / "npm").chmod(0o755)
+    command = "packaging/agent/install-agents", "tool-pins.env", tmp_path / "tools"
+    variables = {"PATH": f"{tmp_path}:/usr/bin:/bin"}
+    result = subprocess.run(command, cwd=REPOSITORY, env=variables, capture_output=True, text=True)
+    assert result.returncode == 1 and "the pinned CLAUDE_SHA256" in result.stderr
+    assert contents(tmp_path / "tools") == {}
+
+
+def test_the_host_binary_has_its_commands():
+    def run(*command):
+        return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+
+    host = WEIR.with_name("weir-host")
+    listed = {line.split()[0] for line in run(host, "--help").splitlines() if line[:2] == "  "}
+    assert listed - {"version"} == {"agent", "sync", "pins", "audit", "policy", "explain", "init"}
+    assert "is allowed" in run(host, "explain", "--allow=@codex", "api.openai.com")

@@ -1,0 +1,47 @@
+/* A runtime's command line, put together word by word and run without a shell. */
+#pragma once
+
+#include <limits.h>
+
+#include "common/json.h"
+#include "common/text_list.h"
+
+/* The first failure to add a word is kept, and reported by whatever runs it. */
+struct invocation {
+    struct text_list words;
+    const char *secret; /* the input for invocation_capture(), or NULL */
+    int error;
+};
+
+#define AUTO_INVOCATION __attribute__((cleanup(invocation_clear)))
+
+#define INVOCATION_WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
+#define invocation_add(invocation, ...) \
+    invocation_add_all((invocation), INVOCATION_WORDS(__VA_ARGS__))
+
+/* `words` ends with NULL, or is NULL. */
+void invocation_add_all(struct invocation *invocation, const char *const *words);
+
+/* Adds `option`, unless it is NULL, and one formatted word. */
+void invocation_add_option(struct invocation *invocation, const char *option, const char *format,
+                           ...) PRINTF_LIKE(3);
+
+/* Runs it to its end. The caller frees `*output`; `output` may be NULL. */
+int invocation_capture(const struct invocation *invocation, char **output);
+
+/* Runs it on this process's streams. Returns its status as a shell would, or -errno. */
+int invocation_attach(const struct invocation *invocation);
+
+void invocation_clear(struct invocation *invocation);
+
+/* From now on a signal ends the attached command, and this process lives to clear up. */
+void invocation_catch_signals(void);
+
+/* Nothing is left to clear up, so a signal ends this process again. */
+void invocation_release_signals(void);
+
+/* The last such signal, or 0. */
+int invocation_caught_signal(void);
+
+/* Searches the absolute folders in PATH, except those under `distrusted`. */
+bool invocation_find(const char *program, const char *distrusted, char path[PATH_MAX]);
