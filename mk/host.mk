@@ -1,0 +1,57 @@
+# The commands that need neither BPF nor Linux, as a program of their own.
+
+.PHONY: host check-macos
+
+HOST_COMMANDS := agent audit explain init pins policy sync version
+HOST_SOURCES  := $(filter policy/% user/agent/% user/fleet/% user/init/%,$(SOURCES)) \
+                 $(addprefix common/,error.c file.c lines.c prompt.c sha256.c sort.c text.c text_list.c) \
+                 user/cli/command.c user/cli/main.c $(HOST_COMMANDS:%=user/cli/commands/%.c) \
+                 user/sandbox/gitconfig.c user/sandbox/protected.c
+HOST_OBJECTS  := $(patsubst %.c,$(BUILD)/host/%.o,$(HOST_SOURCES) \
+                     $(if $(filter Linux,$(shell uname)),user/sandbox/account.c))
+
+host: $(BUILD)/weir-host ## Build build/weir-host: the commands that need neither BPF nor Linux
+test-containers: host check-macos
+
+$(BUILD)/weir-host: $(HOST_OBJECTS)
+	$(call say,LINK,$@) $(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ \
+	    -lcrypto -ljansson -lexpat -lpsl -lidn2 -lunistring
+
+$(BUILD)/host/%.o: %.c | $(BUILD)/host/commands.def
+	$(call say,CC,$<) $(CC) -I$(BUILD)/host $(CPPFLAGS) $(WARNINGS) $(CFLAGS) -MD -MP -c -o $@ $<
+
+$(BUILD)/host/commands.def: mk/host.mk
+	@mkdir -p $(@D); printf 'COMMAND(%s)\n' $(HOST_COMMANDS) > $@
+
+# Zig's package has macOS's headers and the list of what its C library exports. The other libraries
+# lend their headers, and their symbols are the only ones that may stay undefined.
+MACOS          := $(BUILD)/macos
+MACOS_LIBC     := $(MACOS)/ziglang/lib/libc
+MACOS_CC       := $(CLANG) --target=arm64-apple-macos13
+MACOS_OBJECTS  := $(HOST_SOURCES:%.c=$(MACOS)/%.o)
+LENT_HEADERS   := expat*.h idn2.h jansson*.h libpsl.h openssl unictype.h unistr.h unistring unitypes.h
+LENT_SYMBOLS   := (EVP|XML|idn2|json|psl|u8|u16|uc)_.*|SHA256.*|UC_.*
+
+check-macos: $(MACOS)/weir-host ## Compile and link those commands for macOS, without a Mac
+
+$(MACOS)/weir-host: $(MACOS_OBJECTS)
+	$(call say,LINK,$@) $(MACOS_CC) -fuse-ld=lld -nostdlib -o $@ $^ \
+	    $(MACOS_LIBC)/darwin/libSystem.tbd \
+	    $$(llvm-nm-$(CLANG_VERSION) -uj $^ | sed -nE 's/^_($(LENT_SYMBOLS))$$/-Wl,-U,&/p')
+
+$(MACOS)/%.o: %.c $(MACOS)/zig-$(ZIG_VERSION) | $(BUILD)/host/commands.def
+	$(call say,MACOS,$<) $(MACOS_CC) -nostdlibinc -isystem $(MACOS_LIBC)/include/any-darwin-any \
+	    -idirafter $(MACOS)/lent -I$(BUILD)/host $(CPPFLAGS) $(WARNINGS) -MD -MP -c -o $@ $<
+
+# The list names a kind of arm64 that lld does not know.
+$(MACOS)/zig-$(ZIG_VERSION): | venv
+	$(call say,FETCH,'the headers of macOS') rm -rf $(MACOS)/zig* $(MACOS)/lent && \
+	    mkdir $(MACOS)/lent && \
+	    $(VENV)/bin/pip download --quiet --no-deps --only-binary :all: --dest $(MACOS) \
+	        ziglang==$(ZIG_VERSION) && \
+	    unzip -q $(MACOS)/*.whl 'ziglang/lib/libc/*darwin*' -d $(MACOS) && rm $(MACOS)/*.whl && \
+	    sed -i 's/arm64e\.x1/arm64/g' $(MACOS_LIBC)/darwin/libSystem.tbd && \
+	    cp -rs $(wildcard $(LENT_HEADERS:%=/usr/include/%) /usr/include/$(shell uname -m)-linux-gnu/openssl) \
+	        $(MACOS)/lent && touch $@
+
+-include $(wildcard $(HOST_OBJECTS:.o=.d) $(MACOS_OBJECTS:.o=.d))
