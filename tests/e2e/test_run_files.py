@@ -6,22 +6,10 @@ import shutil
 import socket
 
 import pytest
-from sudo import Developer
 
 from testnet import ROOT, WEIR
 
 not_about_the_kernel = pytest.mark.native_only(reason="it does not depend on the kernel")
-
-
-@pytest.fixture(scope="module")
-def machine(net):
-    with net.host() as host:
-        yield host
-
-
-@pytest.fixture
-def dev(machine):
-    return Developer(machine)
 
 
 def tree(folder):

@@ -10,22 +10,11 @@ import termios
 from fcntl import ioctl
 
 import pytest
-from sudo import SUDO, Developer
+from sudo import SUDO
 
 from testnet import PATIENCE, ROOT, WORKLOAD, wait_for
 
 not_about_the_kernel = pytest.mark.native_only(reason="it does not depend on the kernel")
-
-
-@pytest.fixture(scope="module")
-def machine(net):
-    with net.host() as host:
-        yield host
-
-
-@pytest.fixture
-def dev(machine):
-    return Developer(machine)
 
 
 def leftovers(host):

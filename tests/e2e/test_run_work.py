@@ -7,7 +7,6 @@ import sys
 from pathlib import Path
 
 import pytest
-from sudo import Developer
 
 from testnet import PATIENCE, REPOSITORY, WORKLOAD
 from testnet.daemons import wait_until_listening
@@ -24,17 +23,6 @@ TRUST_STORE = "/etc/ssl/certs/ca-certificates.crt"
 def python(machine):
     """The tests' own Python, which has the clients, by a path that any user can follow."""
     return machine.expose(sys.prefix) / "bin/python3"
-
-
-@pytest.fixture(scope="module")
-def machine(net):
-    with net.host() as host:
-        yield host
-
-
-@pytest.fixture
-def dev(machine):
-    return Developer(machine)
 
 
 def test_git_clones(dev, net):

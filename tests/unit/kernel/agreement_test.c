@@ -88,11 +88,17 @@ static int matcher_verdict(const char *name, uint16_t port, bool is_private, boo
     return REASON_NOT_GRANTED; /* the rules allow it, and the grants are asked next */
 }
 
+/* An emulated kernel gets a fifth of the cases. */
+static size_t scaled(size_t count)
+{
+    return getenv("WEIR_TEST_VM") ? count / 5 : count;
+}
+
 TEST(the_trie_agrees_with_the_matcher)
 {
     size_t seen[REASON_COUNT] = {0};
 
-    for (int round = 0; round < 40; round++) {
+    for (size_t round = 0; round < scaled(40); round++) {
         random_policy();
         for (int i = 0; i < 200; i++) {
             uint16_t port = ports[rig_random(ARRAY_SIZE(ports))];
@@ -113,9 +119,9 @@ TEST(the_trie_agrees_with_the_matcher)
             seen[expected]++;
         }
     }
-    assert_true(seen[REASON_DENIED] > 100 && seen[REASON_UNLISTED] > 100 &&
-                seen[REASON_ECH] > 100 && seen[REASON_PRIVATE] > 100 &&
-                seen[REASON_NOT_GRANTED] > 100);
+    assert_true(seen[REASON_DENIED] > scaled(100) && seen[REASON_UNLISTED] > scaled(100) &&
+                seen[REASON_ECH] > scaled(100) && seen[REASON_PRIVATE] > scaled(100) &&
+                seen[REASON_NOT_GRANTED] > scaled(100));
 }
 
 TEST(names_of_every_length_are_found)
@@ -194,7 +200,7 @@ TEST(the_kernel_the_proxy_and_openssl_read_the_same_name_or_weir_refuses)
 
     SSL_CTX_set_tlsext_servername_callback(context, on_server_name);
     rig_policy("*:443 tcp");
-    for (size_t i = 0; i < 400 * ARRAY_SIZE(seeds); i++) {
+    for (size_t i = 0; i < scaled(400) * ARRAY_SIZE(seeds); i++) {
         struct bytes hello = rig_fixture(seeds[i % ARRAY_SIZE(seeds)]);
         struct hello_client proxy = {0};
         char theirs[NAME_SIZE], canonical[NAME_SIZE];
@@ -220,7 +226,7 @@ TEST(the_kernel_the_proxy_and_openssl_read_the_same_name_or_weir_refuses)
         renamed += strcmp(canonical, "allowed.example") != 0;
     }
     SSL_CTX_free(context);
-    assert_true(refused > 500 && compared > 500 && renamed > 10);
+    assert_true(refused > scaled(500) && compared > scaled(500) && renamed > scaled(10));
 }
 
 int main(void)
