@@ -78,8 +78,9 @@ int program_start(struct program *program, const char *const *argv, FILE *input)
 int program_finish(struct program *program)
 {
     char words[768];
+    int status = wait_for(program);
 
-    if (wait_for(program) == 0)
+    if (status == 0)
         return 0;
 
     /* Warnings come first and the cause last, so keep the end. */
@@ -88,6 +89,10 @@ int program_finish(struct program *program)
     words[fread(words, 1, sizeof(words) - 1, program->errors)] = '\0';
     for (char *end = words; (end = strchr(end, '\n'));)
         *end = ' ';
+    if (!*text_trim(words))
+        text_format(words, sizeof(words), "it said nothing, and ended with %s %d",
+                    WIFSIGNALED(status) ? "signal" : "status",
+                    WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status));
     return fail(ECHILD, "%s failed: %s", program->name, text_trim(words));
 }
 
