@@ -6,6 +6,9 @@
 #define PATHS_LOG_DIRECTORY "/var/log/weir"
 #define PATHS_DEFAULT_LOG PATHS_LOG_DIRECTORY "/egress.jsonl"
 
+/* In a sandbox's directory: locked throughout a start-up. */
+#define PATHS_TURN_FILE "start.lock"
+
 /* In a sandbox's directory: the certificates for its workload. */
 #define PATHS_TRUST_FOLDER "trust"
 
@@ -18,6 +21,7 @@ struct paths {
     char directory[80];
     char control[108];
     char pid[108];
+    char turn[108];
     char sentinel[108];
     char failure[108];
     char log[108];

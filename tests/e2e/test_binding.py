@@ -1,8 +1,11 @@
 """`weir exec` and the entrypoint, without an engine. tests/containers has them in real ones."""
 
+import fcntl
 import os
+import re
 import signal
 import socket
+from pathlib import Path
 
 import pytest
 
@@ -66,6 +69,20 @@ def test_the_entrypoint_outlives_a_takeover_and_signals_without_cap_kill(sandbox
     wait_for(lambda: not os.path.exists(f"/proc/{earlier}"), "the old supervisor to be reaped")
     first.send_signal(signal.SIGTERM)
     assert first.wait() == 9
+
+
+def test_a_workload_that_starts_during_a_takeover_waits_for_its_end(sandbox):
+    def is_waiting():
+        return re.search(rf"-> FLOCK .*:{path.stat().st_ino} ", Path("/proc/locks").read_text())
+
+    sandbox.start(policy=["allowed.example"])
+    path = sandbox.path("/run/weir/start.lock")
+    with path.open() as turn:
+        fcntl.flock(turn, fcntl.LOCK_EX)
+        workload = sandbox.spawn("weir", "exec", "--user", "dev", "--", "true", user=LOCKER)
+        wait_for(is_waiting, "weir exec to wait")
+        fcntl.flock(turn, fcntl.LOCK_UN)
+    assert workload.wait() == 0
 
 
 @pytest.mark.native_only(reason="nothing in it depends on the kernel")

@@ -1,6 +1,8 @@
 #include "user/container/binding.h"
 
+#include <fcntl.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 
 #include "common/error.h"
@@ -32,11 +34,21 @@ static int check_cgroup(const json_t *locked)
     return 0;
 }
 
+/* In the middle of a takeover nobody answers. Root can wait for its end; others are refused. */
+static int ask_between_starts(const struct paths *paths, json_t **reply)
+{
+    AUTO_CLOSE int turn = open(paths->turn, O_RDONLY | O_CLOEXEC | O_NOFOLLOW);
+
+    if (turn >= 0)
+        flock(turn, LOCK_SH);
+    return control_command(paths, "status", reply);
+}
+
 int binding_verify(json_t **status)
 {
     AUTO(json_decref) json_t *reply = NULL;
     struct paths paths;
-    int r = paths_for(PATHS_DEFAULT_SANDBOX, &paths) ?: control_command(&paths, "status", &reply);
+    int r = paths_for(PATHS_DEFAULT_SANDBOX, &paths) ?: ask_between_starts(&paths, &reply);
 
     if (r < 0)
         return fail(-r, "cannot verify the lock: %s; run `weir start`", error_message());

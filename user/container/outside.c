@@ -124,7 +124,7 @@ void outside_remove_files(const struct paths *paths)
     if (folder_fd < 0)
         return;
 
-    AUTO_CLOSE int turn = openat(folder_fd, "start.lock", O_RDONLY | O_CLOEXEC);
+    AUTO_CLOSE int turn = openat(folder_fd, PATHS_TURN_FILE, O_RDONLY | O_CLOEXEC);
 
     if (flock(turn, LOCK_EX | LOCK_NB) < 0 ||
         control_command(paths, "status", &status) != -ECONNREFUSED)
