@@ -28,7 +28,7 @@ def box(new_sandbox):
 
 
 def status(box):
-    return json.loads(box.weir("status", "--json", check=False).stdout or "{}")
+    return json.loads(box.weir("status", "--json", check=False).stdout)
 
 
 def assert_whole_again(box):
@@ -206,7 +206,7 @@ def test_a_memory_cap_opens_nothing(net, new_sandbox):
         prowler.wait_rounds()
         assert "\nmax 0\n" not in (box.cgroup / "memory.events").read_text()
         (box.cgroup / "memory.max").write_text("max")
-        if not status(box):
+        if not box.weir_pids(ROOT):
             box.start(policy=ALLOWED)
         assert_whole_again(box)
 

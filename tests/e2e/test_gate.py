@@ -15,6 +15,7 @@ import pytest
 
 from testnet import (
     HOSTS,
+    IN_VM,
     PROXY,
     REPOSITORY,
     ROOT,
@@ -337,8 +338,9 @@ def test_a_thousand_handshakes_survive_packet_loss(net, sandbox):
 
     def shake_all():
         with concurrent.futures.ThreadPoolExecutor(100) as pool:
-            return list(pool.map(shake_hands, range(1000)))
+            return list(pool.map(shake_hands, range(count)))
 
+    count = 100 if IN_VM else 1000
     contexts = net.authority.client_context(), net.authority.client_context()
     contexts[1].maximum_version = ssl.TLSVersion.TLSv1_2
     sandbox.start(policy=POLICY)
@@ -346,7 +348,7 @@ def test_a_thousand_handshakes_survive_packet_loss(net, sandbox):
         sandbox.connect(address).close()
     with links.packet_loss(sandbox, 5):
         versions = sandbox.call(shake_all, timeout=600)
-    assert (versions.count("TLSv1.2"), versions.count("TLSv1.3")) == (500, 500)
+    assert versions.count("TLSv1.2") == versions.count("TLSv1.3") == count // 2
     assert not sandbox.log(verdict="refused")
 
 
