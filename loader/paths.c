@@ -16,7 +16,6 @@ static const struct paths default_paths = {
     .directory = PATHS_RUN_DIRECTORY,
     .control = PATHS_RUN_DIRECTORY "/control.sock",
     .pid = PATHS_RUN_DIRECTORY "/supervisor.pid",
-    .turn = PATHS_RUN_DIRECTORY "/" PATHS_TURN_FILE,
     .sentinel = "/run/egress-firewall-ok",
     .failure = "/run/egress-firewall-failed",
     .log = PATHS_DEFAULT_LOG,
@@ -40,7 +39,6 @@ int paths_for(const char *name, struct paths *paths)
     text_format(paths->directory, sizeof(paths->directory), PATHS_SANDBOXES_DIRECTORY "/%s", name);
     text_format(paths->control, sizeof(paths->control), "%s/control.sock", directory);
     text_format(paths->pid, sizeof(paths->pid), "%s/supervisor.pid", directory);
-    text_format(paths->turn, sizeof(paths->turn), "%s/" PATHS_TURN_FILE, directory);
     text_format(paths->sentinel, sizeof(paths->sentinel), "%s/ready", directory);
     text_format(paths->failure, sizeof(paths->failure), "%s/failed", directory);
     text_format(paths->log, sizeof(paths->log), PATHS_LOG_DIRECTORY "/%s.jsonl", name);

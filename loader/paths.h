@@ -21,7 +21,6 @@ struct paths {
     char directory[80];
     char control[108];
     char pid[108];
-    char turn[108];
     char sentinel[108];
     char failure[108];
     char log[108];

@@ -65,13 +65,15 @@ static int check_capabilities(struct startup *startup)
 static int wait_for_turn(struct startup *startup)
 {
     const struct paths *paths = &startup->options->paths;
+    char path[PATH_MAX];
     int r = file_make_directories(paths->directory, 0755);
 
     if (r < 0)
         return r;
-    startup->turn = open(paths->turn, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
+    text_format(path, sizeof(path), "%s/" PATHS_TURN_FILE, paths->directory);
+    startup->turn = open(path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
     if (startup->turn < 0 || TEMP_FAILURE_RETRY(flock(startup->turn, LOCK_EX)) < 0)
-        return fail_errno("%s", paths->turn);
+        return fail_errno("%s", path);
     return 0;
 }
 

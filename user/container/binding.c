@@ -37,7 +37,8 @@ static int check_cgroup(const json_t *locked)
 /* In the middle of a takeover nobody answers. Root can wait for its end; others are refused. */
 static int ask_between_starts(const struct paths *paths, json_t **reply)
 {
-    AUTO_CLOSE int turn = open(paths->turn, O_RDONLY | O_CLOEXEC | O_NOFOLLOW);
+    AUTO_CLOSE int turn =
+        open(PATHS_RUN_DIRECTORY "/" PATHS_TURN_FILE, O_RDONLY | O_CLOEXEC | O_NOFOLLOW);
 
     if (turn >= 0)
         flock(turn, LOCK_SH);
