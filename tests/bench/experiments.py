@@ -32,6 +32,7 @@ CARRIERS: dict[str, Kind] = {
     "haproxy": peers.HAProxy,
 }
 CONTENDERS = CARRIERS | {
+    "squid-script": peers.ScriptedSquid,
     "read-only": routes.Decrypting,
     "haproxy-tls": peers.DecryptingHAProxy,
     "weir-run": routes.Run,
@@ -157,7 +158,7 @@ def starting(lab: Lab, kind: Kind, rule_count: int) -> float:
         return contender.start_seconds * 1e3
 
 
-@experiment(rounds=11, contenders="direct proxy squid haproxy")
+@experiment(rounds=11, contenders="direct proxy squid squid-script haproxy")
 def start(lab: Lab, kind: Kind) -> Iterator[Turn]:
     yield lambda: {"start": starting(lab, kind, FEW_RULES)}
 

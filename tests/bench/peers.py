@@ -13,6 +13,15 @@ from testnet.sandbox import POLICY
 from .contender import Contender, execute, launch
 from .lab import LOAD_ADDRESS, LOAD_HOST, WEB_HOST
 
+FIREWALL = [
+    *(f"-P {chain} DROP" for chain in ("INPUT", "FORWARD", "OUTPUT")),
+    "-A INPUT -i lo -j ACCEPT",
+    "-A INPUT -m conntrack --ctstate ESTABLISHED,RELATED -j ACCEPT",
+    "-A OUTPUT -o lo -j ACCEPT",
+    "-A OUTPUT -m conntrack --ctstate ESTABLISHED,RELATED -j ACCEPT",
+    f"-A OUTPUT -m owner --uid-owner {PROXY.uid} -j ACCEPT",
+]
+
 
 def poll(condition: Callable[[], bool]) -> None:
     """Unlike wait_for, does not slow down, so it can end a timing."""
@@ -59,20 +68,14 @@ class Squid(Contender):
             access_log stdio:/var/log/squid/access.log
             """,
         )
-        self.box.write(
-            "/etc/firewall",
-            "*filter\n:INPUT DROP\n:FORWARD DROP\n:OUTPUT DROP\n"
-            "-A INPUT -i lo -j ACCEPT\n"
-            "-A INPUT -m conntrack --ctstate ESTABLISHED,RELATED -j ACCEPT\n"
-            "-A OUTPUT -o lo -j ACCEPT\n"
-            "-A OUTPUT -m conntrack --ctstate ESTABLISHED,RELATED -j ACCEPT\n"
-            f"-A OUTPUT -m owner --uid-owner {PROXY.uid} -j ACCEPT\n"
-            "COMMIT\n",
-        )
+        self.box.write("/etc/firewall", "\n".join(["*filter", *FIREWALL, "COMMIT\n"]))
+
+    def raise_firewall(self, program: str) -> None:
+        execute(f"{program}-restore", "/etc/firewall")
 
     def start(self) -> None:
-        execute("iptables-restore", "/etc/firewall")
-        execute("ip6tables-restore", "/etc/firewall")
+        self.raise_firewall("iptables")
+        self.raise_firewall("ip6tables")
         launch("squid", "-N")
         poll(lambda: is_listening(3128))
 
@@ -85,6 +88,14 @@ class Squid(Contender):
         before = openings()
         os.kill(int(Path("/run/squid.pid").read_text()), signal.SIGHUP)
         poll(lambda: openings() > before)
+
+
+class ScriptedSquid(Squid):
+    """The same firewall, made as an image's script makes it: with a command for each rule."""
+
+    def raise_firewall(self, program: str) -> None:
+        for rule in FIREWALL:
+            execute(program, *rule.split())
 
 
 class HAProxy(Contender):

@@ -28,6 +28,7 @@ ROWS = {
 TITLES = {
     "none": "no enforcement",
     "squid": "Squid",
+    "squid-script": "Squid with a script",
     "haproxy": "HAProxy",
     "read-only": "`read-only`",
     "haproxy-tls": "HAProxy with TLS",
@@ -56,6 +57,7 @@ TARGETS = [
     Target("connections", "proxy", "squid", "≥", 1.7),
     Target("connections", "proxy", "haproxy", "≥", 0.9),
     Target("memory", "proxy", "haproxy", "≤", 0.5),
+    Target("start", "direct", "squid-script", "≤", 0.5),
     Target("start", "direct", "squid", "≤", 0.5),
     Target("start-large", "direct", "squid", "≤", 0.3),
     Target("reload", "direct", "squid", "≤", 1.0),
