@@ -76,7 +76,23 @@ GLOBAL int compare_step(__u32 slot)
     return scratch->client.stream.error != REASON_NONE;
 }
 
-/* Skips what it can, then reads one byte, or a whole record header. */
+/* Most bytes that matter are in four-byte numbers. If a whole one is next, takes three of them. */
+INLINE void walk_into_number(struct scratch *scratch, struct hello_stream *stream)
+{
+    if (stream->number_left != 4 || stream->header_read || stream->record_left < 4 ||
+        scratch->end - scratch->at < 4)
+        return;
+
+    const __u8 *bytes = window_at(scratch, scratch->at);
+    __u8 first = bytes[0], second = bytes[1], third = bytes[2];
+
+    hello_number_byte(stream, first);
+    hello_number_byte(stream, second);
+    hello_number_byte(stream, third);
+    scratch->at += 3;
+}
+
+/* Skips what it can, then reads one byte, or a whole number or record header. */
 GLOBAL int walk_client_step(__u32 slot)
 {
     struct scratch *scratch = scratch_at(slot);
@@ -92,6 +108,8 @@ GLOBAL int walk_client_step(__u32 slot)
     FORGET();
     if (scratch->at >= scratch->end || stream->error)
         return 1;
+    walk_into_number(scratch, stream);
+    FORGET();
     hello_client_byte(&scratch->client, *window_at(scratch, scratch->at++), scratch->retries);
     FORGET();
 
@@ -144,13 +162,38 @@ GLOBAL int walk_server_step(__u32 slot)
 DEFINE_REPEAT(compare_24, compare_step, 24)
 DEFINE_REPEAT(compare, compare_24, 24)
 
-/* A usual hello takes about a hundred steps. A walk that runs out goes on with the next copy. */
+/* A usual hello takes about fifty steps. A walk that runs out goes on with the next copy. */
 DEFINE_REPEAT(walk_client_32, walk_client_step, 32)
 DEFINE_REPEAT(walk_client_1024, walk_client_32, 32)
 
 /* A server's answer takes a few dozen steps, since nearly all of it is skipped. */
 DEFINE_REPEAT(walk_server_16, walk_server_step, 16)
 DEFINE_REPEAT(walk_server, walk_server_16, 16)
+
+#define RECALL_BLOCK 256
+
+/* Copies the block at `offset` of the window's first piece. Returns whether it could. */
+GLOBAL int window_recall_block(__u32 slot, __u32 offset)
+{
+    struct scratch *scratch = scratch_at(slot);
+
+    if (!scratch)
+        return 0;
+
+    struct weir_piece *piece = piece_at(scratch, scratch->base);
+
+    if (!piece)
+        return 0;
+
+    __u64 at = masked(offset, WEIR_PIECE_SIZE - RECALL_BLOCK);
+    __u64 *to = (__u64 *)(scratch->window + at);
+    const volatile __u64 *from = (const __u64 *)(piece->bytes + at);
+
+#pragma unroll
+    for (unsigned i = 0; i < RECALL_BLOCK / 8; i++)
+        to[i] = from[i];
+    return piece_is_kept(scratch);
+}
 
 /* Before new bytes are loaded into a piece that has earlier ones, puts those in the window. */
 GLOBAL int window_recall(__u32 slot)
@@ -160,41 +203,45 @@ GLOBAL int window_recall(__u32 slot)
     if (!scratch)
         return 0;
 
-    struct weir_piece *piece = piece_at(scratch, scratch->base);
-
-    if (piece) {
-        __u64 *to = (__u64 *)scratch->window;
-        const __u64 *from = (const __u64 *)piece->bytes;
-
 #pragma unroll
-        for (unsigned i = 0; i < WEIR_PIECE_SIZE / 8; i++)
-            to[i] = ((const volatile __u64 *)from)[i];
-        if (piece_is_kept(scratch))
-            return 0;
+    for (__u32 offset = 0; offset < WEIR_PIECE_SIZE; offset += RECALL_BLOCK) {
+        if (!window_recall_block(slot, offset)) {
+            scratch->forgotten = scratch->at;
+            break;
+        }
     }
-    scratch->forgotten = scratch->at;
+    return 0;
+}
+
+/* Stores the piece at `offset` if it has new bytes. Returns whether that was past the last one. */
+GLOBAL int window_keep_piece(__u32 slot, __u32 offset)
+{
+    struct scratch *scratch = scratch_at(slot);
+
+    if (!scratch)
+        return 1;
+
+    __u32 start = scratch->base + offset;
+
+    if (start >= scratch->at)
+        return 1;
+    if (start + WEIR_PIECE_SIZE <= scratch->judged)
+        return 0;
+    scratch->piece.index = start / WEIR_PIECE_SIZE;
+    if (bpf_map_update_elem(&weir_hellos, &scratch->piece,
+                            scratch->window + masked(offset, WINDOW_SIZE - WEIR_PIECE_SIZE),
+                            BPF_ANY))
+        scratch->forgotten = scratch->at;
     return 0;
 }
 
 /* Stores each piece of the window that has new bytes. One that is not stored reads as forgotten. */
 GLOBAL int window_keep(__u32 slot)
 {
-    struct scratch *scratch = scratch_at(slot);
-
-    if (!scratch)
-        return 0;
-
 #pragma unroll
     for (__u32 offset = 0; offset < WINDOW_SIZE; offset += WEIR_PIECE_SIZE) {
-        __u32 start = scratch->base + offset;
-
-        if (start >= scratch->at)
+        if (window_keep_piece(slot, offset))
             break;
-        if (start + WEIR_PIECE_SIZE <= scratch->judged)
-            continue;
-        scratch->piece.index = start / WEIR_PIECE_SIZE;
-        if (bpf_map_update_elem(&weir_hellos, &scratch->piece, scratch->window + offset, BPF_ANY))
-            scratch->forgotten = scratch->at;
     }
     return 0;
 }

@@ -80,23 +80,32 @@ TEST(a_name_must_have_been_resolved_to_this_very_address)
     assert_int_equal(write_split(&neighbour, 0), REASON_NONE);
 }
 
-static struct bytes in_one_byte_records(struct bytes hello)
+static struct bytes in_records_of(size_t most, struct bytes hello)
 {
     struct bytes records = {0};
 
-    for (size_t i = TLS_RECORD_HEADER_SIZE; i < hello.size; i++, records.size += 6)
-        memcpy(records.data + records.size, (uint8_t[]){22, 3, 1, 0, 1, hello.data[i]}, 6);
+    for (size_t i = TLS_RECORD_HEADER_SIZE; i < hello.size; i += most) {
+        size_t size = MIN(most, hello.size - i);
+
+        memcpy(mempcpy(records.data + records.size, (uint8_t[]){22, 3, 1, 0, size}, 5),
+               hello.data + i, size);
+        records.size += TLS_RECORD_HEADER_SIZE + size;
+    }
     return records;
 }
 
 TEST(a_hello_may_come_in_records_and_segments_of_one_byte)
 {
-    struct bytes good = in_one_byte_records(rig_fixture("git.bin"));
-    struct bytes bad = in_one_byte_records(forged(rig_fixture("git.bin")));
+    struct bytes good;
 
     allow("allowed.example");
-    assert_int_equal(write_split(&good, 0), REASON_NONE);
-    assert_int_equal(write_split(&bad, 0), REASON_UNLISTED);
+    for (size_t size = 9; size; size--) {
+        struct bytes bad = in_records_of(size, forged(rig_fixture("git.bin")));
+
+        good = in_records_of(size, rig_fixture("git.bin"));
+        assert_int_equal(write_split(&good, 0), REASON_NONE);
+        assert_int_equal(write_split(&bad, 0), REASON_UNLISTED);
+    }
 
     rig_open();
     for (size_t i = 0; i < good.size; i++)
@@ -154,10 +163,10 @@ TEST(a_packet_that_takes_too_many_steps_passes_on_a_later_try)
 {
     struct bytes hello;
 
-    hello.size = lengthen(hello.data, 600, 0);
+    hello.size = lengthen(hello.data, 250, 0);
+    hello = in_records_of(3, hello);
     allow("allowed.example");
     rig_open();
-    assert_int_equal(WRITE(hello), RIG_HELD);
     assert_int_equal(WRITE(hello), RIG_HELD);
     assert_int_equal(WRITE(hello), REASON_NONE);
 }
