@@ -7,7 +7,7 @@ BENCH_PROGRAMS := $(addprefix $(BUILD)/bench/,load serve)
 
 bench: ## Compare weir with Squid and HAProxy. B='WORD...' chooses; B=--help lists the words
 	@tools/install-packages build demo bench
-	@$(MAKE_PARALLEL) all $(BENCH_PROGRAMS) $(BUILD)/bench/squid
+	@$(MAKE_PARALLEL) all $(BENCH_PROGRAMS) $(BUILD)/bench/squid $(BUILD)/bench/empty.o
 	@$(BENCH) bench $(B)
 
 soak: ## Run mixed traffic and reloads, and check that nothing grows. B='--cycles N' sets how long
@@ -17,6 +17,9 @@ soak: ## Run mixed traffic and reloads, and check that nothing grows. B='--cycle
 
 $(BENCH_PROGRAMS): $(BUILD)/bench/%: tests/bench/%.c tests/bench/exchange.h
 	$(call say,CC,$<) $(CC) $(CPPFLAGS) $(WARNINGS) $(CFLAGS) -o $@ $<
+
+$(BUILD)/bench/empty.o: tests/bench/empty.bpf.c
+	$(call say,BPF,$<) $(CLANG) $(BPF_FLAGS) -c -o $@ $<
 
 $(BUILD)/bench/squid:
 	@tools/unpack-debian $(HOST_ARCH) $@-unpacked/root squid-openssl

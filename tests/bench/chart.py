@@ -14,7 +14,7 @@ PANELS = {
     "start-large": False,
     "reload": False,
 }
-COLOURS = {"none": "#24292f", "squid": "#a8b1bb", "haproxy": "#a8b1bb"}
+COLOURS = {"none": "#24292f", "empty": "#24292f", "squid": "#a8b1bb", "haproxy": "#a8b1bb"}
 WEIR_COLOUR = "#0969da"
 
 MARGIN, LINE, PANEL_WIDTH, LABEL_WIDTH, BAR_WIDTH = 16, 22, 410, 104, 230

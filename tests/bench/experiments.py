@@ -31,7 +31,9 @@ CARRIERS: dict[str, Kind] = {
     "squid": peers.Squid,
     "haproxy": peers.HAProxy,
 }
+WITH_EMPTY = " ".join([*CARRIERS, "empty"])
 CONTENDERS = CARRIERS | {
+    "empty": peers.EmptyHooks,
     "squid-script": peers.ScriptedSquid,
     "read-only": routes.Decrypting,
     "haproxy-tls": peers.DecryptingHAProxy,
@@ -66,7 +68,7 @@ def microseconds_each(contender: Contender, job: str) -> float:
     return seconds / count * 1e6
 
 
-@experiment(rounds=41)
+@experiment(rounds=101, contenders=WITH_EMPTY)
 def download(lab: Lab, kind: Kind) -> Iterator[Turn]:
     def turn() -> dict[str, float]:
         before = contender.cpu_seconds()
@@ -79,7 +81,7 @@ def download(lab: Lab, kind: Kind) -> Iterator[Turn]:
         yield turn
 
 
-@experiment(rounds=21)
+@experiment(rounds=61, contenders=WITH_EMPTY)
 def upload(lab: Lab, kind: Kind) -> Iterator[Turn]:
     def turn() -> dict[str, float]:
         size, seconds = contender.load("upload", TURN_MILLISECONDS)
@@ -89,16 +91,15 @@ def upload(lab: Lab, kind: Kind) -> Iterator[Turn]:
         yield turn
 
 
-@experiment(rounds=41)
+@experiment(rounds=101, contenders=WITH_EMPTY)
 def connections(lab: Lab, kind: Kind) -> Iterator[Turn]:
     with kind(lab, FEW_RULES) as contender:
-        assert contender.refuses_forged_hello() == (kind is not Contender), (
-            f"{kind} is set up wrongly"
-        )
+        enforces = kind not in (Contender, peers.EmptyHooks)
+        assert contender.refuses_forged_hello() == enforces, f"{kind} is set up wrongly"
         yield lambda: {"connections": 1e6 / microseconds_each(contender, "connect")}
 
 
-@experiment(rounds=31)
+@experiment(rounds=61, contenders=WITH_EMPTY)
 def round_trip(lab: Lab, kind: Kind) -> Iterator[Turn]:
     with kind(lab, FEW_RULES) as contender:
         yield lambda: {"round-trip": microseconds_each(contender, "ping")}

@@ -7,7 +7,8 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from testnet import HOSTS, PATIENCE, PROXY, PROXY_VARIABLES
+from testnet import HOSTS, PATIENCE, PROXY, PROXY_VARIABLES, ROOT
+from testnet.paths import PROGRAMS
 from testnet.sandbox import POLICY
 
 from .contender import Contender, execute, launch
@@ -35,6 +36,22 @@ def poll(condition: Callable[[], bool]) -> None:
 def is_listening(port: int) -> bool:
     with socket.socket() as probe:
         return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+class EmptyHooks(Contender):
+    """Programs that do nothing, on the four hooks where weir's meet each packet."""
+
+    def configure(self) -> None:
+        self.box.run("mount", "-t", "bpf", "bpf", "/mnt", user=ROOT)
+
+    def start(self) -> None:
+        execute("bpftool", "prog", "loadall", str(PROGRAMS / "empty.o"), "/mnt/empty")
+        execute("tc", "qdisc", "add", "dev", "eth0", "clsact")
+        for way in "ingress", "egress":
+            # What is mounted there is the sandbox's own cgroup.
+            attach = f"cgroup attach /sys/fs/cgroup {way} pinned /mnt/empty/{way} multi"
+            execute("bpftool", *attach.split())
+            execute("tc", *f"filter add dev eth0 {way} bpf da pinned /mnt/empty/filter".split())
 
 
 class Squid(Contender):

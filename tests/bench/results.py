@@ -27,6 +27,7 @@ ROWS = {
 
 TITLES = {
     "none": "no enforcement",
+    "empty": "empty hooks",
     "squid": "Squid",
     "squid-script": "Squid with a script",
     "haproxy": "HAProxy",
@@ -51,6 +52,10 @@ TARGETS = [
     Target("upload", "direct", "none", "≥", 0.97),
     Target("connections", "direct", "none", "≥", 0.85),
     Target("round-trip", "direct", "none", "≤", 1.05),
+    Target("download", "empty", "none", "≥", 0.97),
+    Target("upload", "empty", "none", "≥", 0.97),
+    Target("connections", "empty", "none", "≥", 0.85),
+    Target("round-trip", "empty", "none", "≤", 1.05),
     Target("download", "proxy", "haproxy", "≥", 1.0),
     Target("upload", "proxy", "haproxy", "≥", 1.0),
     Target("cpu", "proxy", "squid", "≤", 0.45),
