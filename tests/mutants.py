@@ -48,8 +48,8 @@ MUTANTS = [
     Mutant(
         "G1",
         "loader/tables.c",
-        "entry->denied ? &compilation->ranges",
-        "!entry->denied ? &compilation->ranges",
+        "return add_range(&compilation->ranges, &entry->range",
+        "return add_range(&compilation->allowed, &entry->range",
         "test_faults_kill.py::test_a_change_has_no_open_moment[reload-auto]",
     ),
     Mutant(

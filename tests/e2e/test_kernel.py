@@ -9,6 +9,7 @@ from prowler import ALLOWED, FORBIDDEN, Prowler, assert_recovers
 
 from testnet import HOSTS, ROOT, linux
 
+IS_SMALL = os.environ.get("WEIR_TEST_VM", "").startswith("small")
 # The small kernels lack the better hooks, and weir must find that out by itself.
 GATE, ROUTE = {"small": ("tcx", "direct"), "small-no-tc": ("cgroup", "stand-in")}.get(
     os.environ.get("WEIR_TEST_VM"), ("clsact", "direct")
@@ -18,13 +19,12 @@ GATE, ROUTE = {"small": ("tcx", "direct"), "small-no-tc": ("cgroup", "stand-in")
 @pytest.mark.vm_only(reason="it checks vmtests/")
 def test_the_kernel_lacks_what_it_is_meant_to_lack():
     arguments = Path("/proc/cmdline").read_text()
-    is_small = os.environ["WEIR_TEST_VM"].startswith("small")
     switch = Path("/proc/sys/net/core/bpf_jit_enable")
     has_jit = os.system(f"nsenter -t 1 -n grep -qsvx 0 {switch}") == 0
 
-    assert has_jit == (not is_small and "bpf_jit_enable=0" not in arguments)
+    assert has_jit == (not IS_SMALL and "bpf_jit_enable=0" not in arguments)
     assert ("ipv6.disable=1" not in arguments) == linux.HAS_IPV6
-    assert Path("/sys/kernel/btf/vmlinux").exists() != is_small
+    assert Path("/sys/kernel/btf/vmlinux").exists() != IS_SMALL
 
 
 def test_start_picks_the_best_hook_and_the_lock_holds(new_sandbox):
@@ -51,9 +51,12 @@ def test_start_picks_the_best_hook_and_the_lock_holds(new_sandbox):
     box.weir("status")
 
 
-def test_run_reaches_only_what_it_was_allowed(host):
+def test_run_reaches_only_what_it_was_allowed_or_names_what_is_missing(host):
     script = f"curl -sS https://{ALLOWED}/; curl -sS --noproxy '*' https://{HOSTS[FORBIDDEN].v4}/"
     command = "run", "--user", "dev", "--allow", ALLOWED, "--", "sh", "-c", script
     result = host.weir(*command, user=ROOT, cwd=host.home, check=False)
-    assert (result.stdout, result.returncode) == (f"hello from {ALLOWED}\n", 7), result
+    if IS_SMALL:
+        assert (result.stdout, result.returncode) == ("", 125) and "Landlock" in result.stderr
+    else:
+        assert (result.stdout, result.returncode) == (f"hello from {ALLOWED}\n", 7), result
     assert not host.requests(host=FORBIDDEN)

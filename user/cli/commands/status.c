@@ -40,8 +40,9 @@ static void print_policy(const json_t *policy)
     const json_t *rule;
     size_t index;
 
-    printf(ROW "%lld rules, generation %lld\n" ROW "%s\n", "policy", number(policy, "rules"),
-           number(policy, "generation"), "digest", json_member_text(policy, "digest", ""));
+    printf(ROW "%lld rule%s, generation %lld\n" ROW "%s\n", "policy", number(policy, "rules"),
+           number(policy, "rules") == 1 ? "" : "s", number(policy, "generation"), "digest",
+           json_member_text(policy, "digest", ""));
     print_list("files", json_object_get(policy, "files"), ", ");
     json_array_foreach(json_object_get(policy, "live"), index, rule) {
         printf(ROW "%s", index ? "" : "live", json_member_text(rule, "rule", ""));
