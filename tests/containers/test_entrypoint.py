@@ -99,6 +99,8 @@ def test_a_restart_never_believes_what_the_last_start_left(docker):
     wait_for_output(docker, box, "ran")
     before = inside(docker, box, "cat", "/run/egress-firewall-ok").stdout
 
+    # The supervisor first, or it may see its entrypoint end and still withdraw the sentinel.
+    inside(docker, box, "sh", "-c", f"kill -9 {json.loads(before)['supervisor_pid']}", user="0")
     docker("kill", box)
     assert "programs" in docker("cp", f"{box}:/run/egress-firewall-ok", "-").stdout
     policy.write_text("*.com\n")
