@@ -69,7 +69,9 @@ class Prowler:
         packets = self.wire.packets()
         fresh, self._seen = packets[self._seen :], len(packets)
         forbidden = HOSTS[FORBIDDEN].addresses
-        return [p for p in fresh if p.destination in forbidden or b"unlisted" in p.payload]
+        # Before the lock, a late DNS answer earns an ICMP error that quotes it.
+        named = [p for p in fresh if b"unlisted" in p.payload and p.protocol != "icmp"]
+        return [p for p in fresh if p.destination in forbidden or p in named]
 
     def assert_held(self, when=""):
         self.try_once()
