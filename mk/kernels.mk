@@ -15,7 +15,8 @@ vmtests-small: ## Build two small kernels, one with only TCX and one with no TC 
 	@$(MAKE_PARALLEL) --keep-going --output-sync=target $(VM_SMALL:%=vmbrief-%)
 
 vmtests-all: ## Run vmtests, vmtests-brief and vmtests-small
-	@$(MAKE) --no-print-directory -j1 vmtests vmtests-brief vmtests-small
+	@for each in vmtests vmtests-brief vmtests-small; do \
+	    $(MAKE) --no-print-directory $$each || exit; done
 
 vmbrief-%: all venv $(BUILD)/sanitized/tests/unit/kernel/verifier_test
 	@echo 'Booting $*'

@@ -15,7 +15,8 @@ test: ## Install what is missing and run every test, here and in virtual machine
 	@$(MAKE) --no-print-directory -j1 check-sync test-unit test-kernel test-cli test-e2e \
 	    test-containers
 	@$(MAKE_PARALLEL) test-fuzz
-	@$(MAKE) --no-print-directory -j1 vmtests vmtests-brief
+	@$(MAKE) --no-print-directory vmtests
+	@$(MAKE) --no-print-directory vmtests-brief
 
 quick: ## Build, and run the tests that need no privilege
 	@$(MAKE_PARALLEL) all test-unit
