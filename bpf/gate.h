@@ -236,8 +236,9 @@ INLINE int gate_client(struct __sk_buff *skb, struct weir_flow *flow, struct pac
 }
 
 /*
- * A packet with the SYN flag from the server of `flow`. Returns whether to deliver it.
- * `is_connecting` says that it could complete the socket's handshake.
+ * A packet with the SYN flag from the server of `flow`, whose client's claim the caller holds.
+ * Returns whether to deliver it. `is_connecting` says that it could complete the socket's
+ * handshake.
  */
 GLOBAL int gate_syn_ack(struct weir_flow *flow, struct packet *packet, int is_connecting,
                         int is_bound)

@@ -102,7 +102,8 @@ INLINE int judge_owner(struct __sk_buff *skb, struct weir_flow *flow, const stru
 /*
  * In turn. A socket can leave without a word, and the next can pick up a second copy of its
  * SYN-ACK. So from a stream's first byte until the server's answer, or for as long as a packet can
- * live, weir_unanswered keeps the stream's first sequence number from being answered again.
+ * live, weir_unanswered keeps its first sequence number from being answered again, and from being
+ * used by any other socket.
  */
 #define UNANSWERED_SECONDS 60
 
@@ -139,24 +140,26 @@ GLOBAL int is_number_in_use(struct weir_flow *flow)
     return 0;
 }
 
-/* Returns the flow's place in the bucket, or else one that is free at `now`, or -1. */
+/* Returns the place of the flow's number, or else one that is free at `now`, or a negated reason.
+ */
 GLOBAL int unanswered_place(struct weir_unanswered *bucket, struct weir_flow *flow, __u32 now)
 {
     if (!bucket || !flow)
-        return -1;
+        return -REASON_OVERLOADED;
 
 #pragma unroll
     for (int i = 0; i < WEIR_UNANSWERED_WAYS; i++) {
-        if (bucket->streams[i].first_sequence == flow->first_sequence &&
-            bucket->streams[i].cookie == flow->cookie)
-            return i;
+        const struct weir_stream *stream = &bucket->streams[i];
+
+        if (stream->first_sequence == flow->first_sequence && stream->until > now)
+            return stream->cookie == flow->cookie ? i : -REASON_UNKNOWN_FLOW;
     }
 #pragma unroll
     for (int i = 0; i < WEIR_UNANSWERED_WAYS; i++) {
         if (bucket->streams[i].until <= now)
             return i;
     }
-    return -1;
+    return -REASON_OVERLOADED;
 }
 
 /* Holds the flow's number from `now` to `until`. Returns an enum reason, or -1 to try again. */
@@ -177,7 +180,7 @@ GLOBAL int unanswered_set(struct weir_flow *flow, __u32 now, __u32 until)
             (struct weir_stream){flow->cookie, flow->first_sequence, until};
     }
     release(&bucket->claims);
-    return place < 0 ? REASON_OVERLOADED : REASON_NONE;
+    return place < 0 ? -place : REASON_NONE;
 }
 
 /* The loader's probes hold none, so that a workload that fills a bucket cannot fail them. */
@@ -191,5 +194,5 @@ INLINE int number_hold(struct weir_flow *flow)
 /* If this fails, the number is free again by age. */
 INLINE void number_release(struct weir_flow *flow)
 {
-    unanswered_set(flow, 0, 0);
+    unanswered_set(flow, seconds_now(), 0);
 }

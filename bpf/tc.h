@@ -173,21 +173,33 @@ GLOBAL int tc_is_stray(struct weir_flow *flow, struct packet *packet)
            (has_local_address(flow) && !address_equal(&flow->local_address, &packet->destination));
 }
 
+/* Whether to deliver a packet with the SYN flag. The flow must not begin anew meanwhile. */
+GLOBAL int tc_show_syn(struct weir_flow *flow, struct packet *packet, int is_connecting,
+                       int is_bound)
+{
+    if (!flow || !claim(&flow->client_claims))
+        return 0;
+
+    /* A socket that gets no answer sends its SYN again, which puts its flow right. */
+    int may_pass = tc_is_stray(flow, packet) ? !is_connecting
+                                             : gate_syn_ack(flow, packet, is_connecting, is_bound);
+
+    release(&flow->client_claims);
+    return may_pass;
+}
+
 /* Lets the gate read a segment for `flow`, which may be NULL. A probe has no `socket`. */
 INLINE int tc_show_gate(struct __sk_buff *skb, struct packet *packet, struct weir_flow *flow,
                         const struct bpf_sock *socket)
 {
-    int has_syn = packet->transport.flags & TCP_SYN;
-
-    /* A socket that gets no answer sends its SYN again, which puts its flow right. */
-    if (flow && tc_is_stray(flow, packet))
-        return has_syn && socket && is_connecting(socket) ? TC_ACT_SHOT : TC_PASS;
-    if (has_syn) {
-        return !flow || gate_syn_ack(flow, packet, socket && is_connecting(socket),
-                                     socket ? socket->bound_dev_if : 0)
+    if (packet->transport.flags & TCP_SYN) {
+        return !flow || tc_show_syn(flow, packet, socket && is_connecting(socket),
+                                    socket ? socket->bound_dev_if : 0)
                    ? TC_PASS
                    : TC_ACT_SHOT;
     }
+    if (flow && tc_is_stray(flow, packet))
+        return TC_PASS;
     if (flow && flow->state == FLOW_GATED &&
         !gate_server(skb, packet, flow, tc_link_header_size(skb->ifindex)))
         return TC_ACT_SHOT;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "bpf/gate.h"
+#include "bpf/socket.h"
 
 enum action {
     ACTION_DROP,
@@ -16,31 +17,6 @@ INLINE enum action drop(enum reason reason)
 {
     count(reason);
     return ACTION_DROP;
-}
-
-/* Only the socket that BPF_PROG_TEST_RUN makes has no type. */
-INLINE int is_probe(const struct bpf_sock *socket)
-{
-    return socket->type == 0;
-}
-
-INLINE struct bpf_sock *socket_of(struct __sk_buff *skb)
-{
-    struct bpf_sock *socket = skb->sk;
-
-    return socket ? bpf_sk_fullsock(socket) : NULL;
-}
-
-INLINE struct weir_flow *flow_of(struct bpf_sock *socket, __u64 flags)
-{
-    if (is_probe(socket))
-        return first_of(&weir_probe);
-    return bpf_sk_storage_get(&weir_flows, socket, NULL, flags);
-}
-
-INLINE int is_connecting(const struct bpf_sock *socket)
-{
-    return socket->state == BPF_TCP_SYN_SENT || socket->state == BPF_TCP_SYN_RECV;
 }
 
 /* Forgets the socket's earlier connection, if it had one. */
@@ -249,23 +225,42 @@ INLINE int is_on_open_flow(const struct weir_flow *flow, const struct packet *pa
            !(packet->transport.flags & TCP_SYN) && !packet->is_irregular && flow_owns(flow, packet);
 }
 
+/* Judges a segment whole, under the flow's claim. Returns an enum reason or GATE_WAIT. */
+INLINE int judge_claimed(struct __sk_buff *skb, struct weir_flow *flow, struct packet *packet,
+                         struct bpf_sock *socket, __u32 generation, int is_tc)
+{
+    /* A SYN that was held up on its way here must not restart the connection that overtook it. */
+    if (packet_is_syn(packet) && !is_present_syn(socket, packet))
+        return GATE_WAIT;
+    FORGET();
+
+    int result = judge_segment(flow, packet, generation);
+
+    if (result > REASON_NONE || flow->access != ACCESS_TLS)
+        return result;
+
+    /* The number is held by now, so a socket that comes after these two checks will find it so. */
+    int reason = judge_owner(skb, flow, packet, socket->bound_dev_if);
+
+    if (reason)
+        return reason;
+    if (flow->state == FLOW_GATED && !packet_is_syn(packet) && !is_timely(socket, flow, packet))
+        return GATE_WAIT;
+    FORGET();
+    return result == GATE_READ ? gate_client(skb, flow, packet, is_tc) : result;
+}
+
 /* An outgoing packet of a socket with a flow. Returns an enum action. */
 INLINE int egress(struct __sk_buff *skb, const struct weir_config *config, struct weir_flow *flow,
-                  struct packet *packet, const struct bpf_sock *socket, int is_tc)
+                  struct packet *packet, struct bpf_sock *socket, int is_tc)
 {
-    int is_bound = socket->bound_dev_if;
-
     /* Read before judging: a change meanwhile then makes the next packet be judged again. */
     __u32 generation = *(const volatile __u32 *)&config->generation;
 
     if (packet->protocol != IPPROTO_TCP)
         return judge_datagram(flow, packet);
-    if (!needs_owner_check(flow, is_bound) && is_on_open_flow(flow, packet, generation))
+    if (!needs_owner_check(flow, socket->bound_dev_if) && is_on_open_flow(flow, packet, generation))
         return ACTION_PASS;
-
-    /* A SYN that was held up on its way here must not restart the connection that overtook it. */
-    if (packet_is_syn(packet) && !is_connecting(socket) && !is_probe(socket))
-        return ACTION_DROP;
 
     /*
      * Segments that waited for ARP are sent without the socket's lock (__neigh_update), beside its
@@ -275,13 +270,7 @@ INLINE int egress(struct __sk_buff *skb, const struct weir_config *config, struc
         return ACTION_DROP;
     FORGET();
 
-    int result = judge_segment(flow, packet, generation);
-
-    if (result <= REASON_NONE && flow->access == ACCESS_TLS)
-        result = judge_owner(skb, flow, packet, is_bound) ?: result;
-    if (result == GATE_READ)
-        result = gate_client(skb, flow, packet, is_tc);
-
+    int result = judge_claimed(skb, flow, packet, socket, generation, is_tc);
     int action = result == REASON_NONE ? ACTION_PASS
                  : result < 0          ? ACTION_DROP
                                        : refuse_flow(flow, packet, result);

@@ -236,13 +236,13 @@ struct weir_flow {
     __u32 judged;        /* bytes that have been read and found good */
     __u32 forgotten;     /* bytes that the pool no longer has */
     __u32 hello_end;     /* at most the end of the packet that completed the latest hello */
-    __u32 client_claims; /* held by whatever judges a segment or begins a connection */
+    __u32 client_claims; /* held to judge a segment or a SYN-ACK, or to begin a connection */
     __u8 refusal;        /* enum reason */
     __u8 is_silent;      /* a probe, which is neither counted nor logged */
     __u8 is_reconnected; /* the socket has sent on an earlier connection */
+    __u8 has_syn_ack;    /* the latest SYN was answered from outside */
 
-    /* Ingress may run beside egress, and writes only these. */
-    __u8 has_syn_ack; /* the latest SYN was answered from outside */
+    /* Ingress may read the server's answer beside egress, and then writes only these. */
     __u32 server_claims;
     __u32 server_sequence; /* of the next byte to read */
     struct hello_server server;

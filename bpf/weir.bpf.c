@@ -261,10 +261,15 @@ int weir_gate_in(struct __sk_buff *skb)
 
     if (packet_read(skb, &packet) || packet.protocol != IPPROTO_TCP)
         return drop(REASON_PACKET);
-    if (packet.transport.flags & TCP_SYN)
-        return (int)masked(gate_syn_ack(flow, &packet, is_connecting(socket), socket->bound_dev_if),
-                           1);
-    return !packet_payload_size(&packet) || gate_server(skb, &packet, flow, 0);
+    if (!(packet.transport.flags & TCP_SYN))
+        return !packet_payload_size(&packet) || gate_server(skb, &packet, flow, 0);
+    if (!claim(&flow->client_claims))
+        return 0;
+
+    int may_pass = gate_syn_ack(flow, &packet, is_connecting(socket), socket->bound_dev_if);
+
+    release(&flow->client_claims);
+    return (int)masked(may_pass, 1);
 }
 
 /* Packets, on the interfaces */

@@ -48,9 +48,9 @@ def delaying(box, server):
         box.run("ip", *command.split(), user=ROOT)
 
     ip("ntable change name arp_cache dev eth0 retrans 60000")
-    ip(f"route add {server} via {gateway}")
+    ip(f"route prepend {server} via {gateway}")
     yield lambda: ip(f"neighbour replace {gateway} dev eth0 lladdr {link['address']}")
-    ip(f"route del {server}")
+    ip(f"route del {server} via {gateway}")
 
 
 def route_through(box, inner, outer, server):

@@ -78,9 +78,9 @@ class Scene:
         self.box, self.server, self.link, self.to = box, server, None, (server.v4, 443)
         self.hello = client_hello(server.name4)
 
-    def socket(self, *, is_bound=False, address=""):
+    def socket(self, *, is_bound=False, is_neighbour=False, address=""):
         """Each has the same port, and the same first sequence number."""
-        client = self.box.socket()
+        client = neighbour_socket(self.box) if is_neighbour else self.box.socket()
         disconnect(client)
         client.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -154,6 +154,57 @@ def test_a_stream_that_one_socket_began_is_not_taken_up_by_the_next(scene, head)
         scene.wait_to_receive(head + stream[len(head) :])
     assert is_taken_up == (not head)
     second.close()
+
+
+@pytest.mark.parametrize("fate", ["stays", "leaves", "moves"])
+def test_a_delayed_segment_leaves_only_while_its_connection_lasts(plain_scene, fate):
+    box, hello = plain_scene.box, plain_scene.hello
+    wire = box.watch()
+    with plain_scene.socket(is_neighbour=True) as client:
+        client.connect(plain_scene.to)
+        with links.delaying(box, plain_scene.server.v4) as release:
+            client.sendall(hello[:HEAD])
+            if fate != "stays":
+                disconnect(client)
+        if fate == "moves":
+            client.connect(client.getsockname())  # To itself, where TC does not see it.
+        release()
+        assert wire.payload(source_port=PORT)[:HEAD] == (hello[:HEAD] if fate == "stays" else b"")
+
+
+def test_a_delayed_segment_does_not_join_the_stream_of_the_next_socket(scene):
+    first = scene.socket()
+    first.connect(scene.to)
+    scene.server.connection()
+    with links.delaying(scene.box, scene.server.v4) as release:
+        first.sendall(disguised(FORBIDDEN))
+        close_with_reset(first)
+
+    with scene.socket() as second:
+        with scene.link.losing():
+            assert scene.take_up(second)
+        second.sendall(FORBIDDEN[:HEAD])
+        scene.wait_to_receive(FORBIDDEN[:HEAD])
+        release()
+        scene.box.wait_log(reason="unknown-connection")
+        assert scene.server.connection().received == FORBIDDEN[:HEAD]
+
+
+@pytest.mark.parametrize("lost", [1, 3])
+def test_a_server_that_sends_syn_cookies_reads_the_stream_from_its_start(net, scene, lost):
+    """Linux 6.1 would take the second segment for the first, and 7.3 would answer with a reset."""
+    net.run("sysctl", "net.ipv4.tcp_syncookies=2")
+    try:
+        with scene.socket() as client:
+            with scene.link.losing():
+                scene.send_syn(client)
+                scene.link.move_waiting()
+                client.sendall(scene.hello[:lost])
+            client.sendall(scene.hello[lost:])
+            assert read_exactly(client, len(SERVER_HELLO)) == SERVER_HELLO
+    finally:
+        net.run("sysctl", "net.ipv4.tcp_syncookies=1")
+    assert scene.server.connection().received == scene.hello
 
 
 @needs_twins
@@ -278,6 +329,22 @@ def test_a_delayed_syn_does_not_stall_the_handshake_that_overtook_it(plain_scene
                 release()
             client.sendall(plain_scene.hello)
             assert read_exactly(client, len(SERVER_HELLO)) == SERVER_HELLO
+
+
+def test_a_delayed_syn_does_not_leave_beside_the_next_one(plain_scene):
+    box, server = plain_scene.box, plain_scene.server
+    wire = box.watch()
+    with plain_scene.socket() as client:
+        with links.delaying(box, server.v4) as release:
+            plain_scene.send_syn(client)
+            disconnect(client)
+        with links.tun(box, server.v4) as link:
+            with link.lock:
+                plain_scene.send_syn(client)
+                release()
+            client.sendall(plain_scene.hello)
+            assert read_exactly(client, len(SERVER_HELLO)) == SERVER_HELLO
+    assert not wire.packets(flags="S")
 
 
 def test_a_socket_that_is_bound_in_mid_connection_is_refused(scene):

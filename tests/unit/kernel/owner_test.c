@@ -168,6 +168,7 @@ static void assert_waits_for_claim(const struct probe_packet *packet)
 
     assert_int_equal(after.state, before.state);
     assert_int_equal(after.judged, before.judged);
+    assert_int_equal(after.has_syn_ack, before.has_syn_ack);
     assert_int_equal(after.client_claims, 1);
     set_claims(0);
     assert_int_equal(rig_send(packet), REASON_NONE);
@@ -181,8 +182,11 @@ TEST(a_flow_neither_opens_nor_restarts_while_another_segment_is_judged)
     rig_answer(server_hello, sizeof(server_hello));
     assert_waits_for_claim(&(struct probe_packet){.flags = PROBE_ACK});
     assert_int_equal(rig_flow().state, FLOW_OPEN);
+    rig.sent = rig.received = 0;
     assert_waits_for_claim(&syn);
     assert_int_equal(rig_flow().state, FLOW_GATED);
+    assert_waits_for_claim(&syn_ack);
+    assert_true(rig_flow().has_syn_ack);
 }
 
 TEST(nobody_takes_up_an_unanswered_stream)
@@ -212,7 +216,7 @@ TEST(a_number_is_held_through_a_refusal_unless_nothing_left)
     assert_int_equal(connect_another_socket(), RIG_HELD);
 }
 
-TEST(an_answer_frees_the_number_of_its_own_stream_only)
+TEST(of_two_sockets_with_one_number_only_the_first_to_send_may)
 {
     begin();
     finish_handshake();
@@ -223,10 +227,17 @@ TEST(an_answer_frees_the_number_of_its_own_stream_only)
     assert_int_equal(connect_another_socket(), REASON_NONE);
     assert_int_equal(rig_write(hello.data, 20), REASON_NONE);
 
+    struct weir_flow second = rig_flow();
+
     assert_ok(probe_set_flow(&rig.probe, &first));
-    rig.sent = 0;
-    finish_handshake();
+    assert_int_equal(rig_write_at(0, hello.data, hello.size), REASON_UNKNOWN_FLOW);
+
+    /* That refusal frees nothing, and the answer does. */
     assert_int_equal(connect_another_socket(), RIG_HELD);
+    assert_ok(probe_set_flow(&rig.probe, &second));
+    rig.sent = 20;
+    finish_handshake();
+    assert_int_equal(connect_another_socket(), REASON_NONE);
 }
 
 TEST(a_flow_whose_syn_was_held_back_is_told_from_others_too)
@@ -291,7 +302,7 @@ int main(void)
         cmocka_unit_test(a_flow_neither_opens_nor_restarts_while_another_segment_is_judged),
         cmocka_unit_test(nobody_takes_up_an_unanswered_stream),
         cmocka_unit_test(a_number_is_held_through_a_refusal_unless_nothing_left),
-        cmocka_unit_test(an_answer_frees_the_number_of_its_own_stream_only),
+        cmocka_unit_test(of_two_sockets_with_one_number_only_the_first_to_send_may),
         cmocka_unit_test(a_flow_whose_syn_was_held_back_is_told_from_others_too),
         cmocka_unit_test(a_number_is_held_for_a_minute_after_its_last_byte),
         cmocka_unit_test(a_full_bucket_refuses_and_forgets_nothing),
