@@ -9,6 +9,7 @@
 #define MESSAGE_SIZE 2048
 
 static _Thread_local char last_message[MESSAGE_SIZE];
+static _Thread_local char shown_message[MESSAGE_SIZE];
 
 int error_record(int code, int append_cause, const char *format, ...)
 {
@@ -27,6 +28,17 @@ int error_record(int code, int append_cause, const char *format, ...)
 const char *error_message(void)
 {
     return last_message;
+}
+
+void error_print(void)
+{
+    if (strcmp(last_message, shown_message) != 0)
+        notice("%s", last_message);
+}
+
+void error_mark_shown(void)
+{
+    text_copy(shown_message, sizeof(shown_message), last_message);
 }
 
 void notice(const char *format, ...)

@@ -1,7 +1,7 @@
 /*
  * A function that can fail returns 0 (or a count, or a descriptor) or -errno. The place that knows
  * the most describes the failure once, with fail(); callers pass the code up, and the command
- * prints error_message(). A message names the thing, the cause and the next step.
+ * calls error_print(). A message names the thing, the cause and the next step.
  */
 #pragma once
 
@@ -19,6 +19,10 @@
 
 /* This thread's last message. */
 const char *error_message(void);
+
+/* Prints that with notice(), unless error_mark_shown() was called for it. */
+void error_print(void);
+void error_mark_shown(void);
 
 /* Prints "weir: MESSAGE" on standard error, with control characters escaped. */
 void notice(const char *format, ...) PRINTF_LIKE(1);

@@ -167,7 +167,7 @@ static int follow_network(struct supervisor *supervisor)
                     filters_attach(supervisor->kernel, supervisor->tc_hook, false) == 0;
 
     if (!is_gated && !supervisor->lags_network)
-        notice("%s", error_message());
+        error_print();
 
     int r = own_addresses_update(&supervisor->own);
 

@@ -105,7 +105,7 @@ static struct image lay_out(const struct draft *draft, size_t rule_count)
 int draft_compile(struct draft *draft, struct policy **policy)
 {
     if (draft->error_count)
-        return fail(EINVAL, "%s", draft->first_error);
+        return draft_fail(draft);
 
     const struct image_rule *rules = (const void *)draft->rules.data;
     size_t count = draft->rules.size / sizeof(*rules);

@@ -149,6 +149,15 @@ void draft_error(struct draft *draft, const char *file, uint32_t line)
     }
 }
 
+int draft_fail(const struct draft *draft)
+{
+    int r = fail(EINVAL, "%s", draft->first_error);
+
+    if (draft->diagnostics == stderr)
+        error_mark_shown();
+    return r;
+}
+
 void draft_warn(struct draft *draft, const char *file, uint32_t line, const char *warning)
 {
     char text[sizeof(draft->first_error)];

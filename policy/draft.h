@@ -43,5 +43,8 @@ int draft_add_rule(struct draft *draft, const struct rule *rule, struct place pl
 void draft_error(struct draft *draft, const char *file, uint32_t line);
 void draft_warn(struct draft *draft, const char *file, uint32_t line, const char *warning);
 
+/* For a draft with errors: fails with -EINVAL and the first of them. */
+int draft_fail(const struct draft *draft);
+
 /* Makes the policy, and uses the draft up. -EINVAL with the first error, if there was one. */
 int draft_compile(struct draft *draft, struct policy **policy);

@@ -121,7 +121,7 @@ int policy_approve(const char *workspace, FILE *diagnostics)
     read_floor(&draft);
     if (!draft.error_count)
         r = workspace_approve(&draft, workspace);
-    return draft.error_count ? fail(EINVAL, "%s", draft.first_error) : r;
+    return draft.error_count ? draft_fail(&draft) : r;
 }
 
 int policy_revoke(const char *workspace)

@@ -101,7 +101,7 @@ def test_the_entrypoint_starts_no_workload_when_anything_is_wrong(sandbox, user,
         sandbox.write(f"/etc/egress/{name}", text)
     result = sandbox.start("--user", user, "--", *MARK, check=False)
     assert (result.returncode, result.stdout) == (125, "")
-    assert complaint in result.stderr
+    assert sum(complaint in line for line in result.stderr.splitlines()) == 1
     assert not sandbox.path(MARK[1]).exists()
     assert sandbox.sentinel() is None
 

@@ -103,7 +103,8 @@ def test_a_bad_file_closes_the_sandbox_until_the_next_start(sandbox, path, conte
     good = sandbox.path(path).read_text() if sandbox.path(path).exists() else ""
 
     sandbox.write(path, content)
-    assert_failed(sandbox, sandbox.start(check=False), 2, cause)
+    assert_failed(sandbox, result := sandbox.start(check=False), 2, cause)
+    assert result.stderr.count(cause) == 1
     with pytest.raises(PermissionError):
         sandbox.connect(granted)
     assert cause in sandbox.weir("wait-ready", check=False).stderr

@@ -249,4 +249,4 @@ def test_a_wrong_option_runs_nothing(dev, flags, message):
     result = dev.host.weir("run", *flags, "--", "echo", "ran", user=ROOT, cwd="/", check=False)
 
     assert (result.returncode, result.stdout) == (2, "")
-    assert message in result.stderr
+    assert result.stderr.count(message) == 1

@@ -49,7 +49,7 @@ int allowlist_prepare(struct session *session)
     sources.workspace = session->project;
     sources.may_ask = true;
     if ((r = policy_load(&sources, stderr, &session->policy)) < 0)
-        return r == -EINVAL ? fail(EINVAL, "the policy is not valid") : r;
+        return r;
     return write_merged(session);
 }
 
@@ -108,7 +108,7 @@ void allowlist_offer_refused(const struct session *session)
             !prompt_confirm("Allow %s in this project from now on?", ESCAPED(rule)))
             continue;
         if (save(session, rule) < 0)
-            notice("%s", error_message());
+            error_print();
         else
             notice("saved in %s", session->saved_rules);
     }

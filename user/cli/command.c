@@ -165,6 +165,6 @@ int command_misused(const struct arguments *arguments, const char *format, ...)
 
 int command_failed(int error)
 {
-    notice("%s", error_message());
+    error_print();
     return error == -EINVAL ? STATUS_USAGE : STATUS_NEGATIVE;
 }

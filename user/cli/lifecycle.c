@@ -12,7 +12,7 @@
 
 static int no_sandbox(void)
 {
-    notice("%s", error_message());
+    error_print();
     return STATUS_NO_SANDBOX;
 }
 

@@ -120,7 +120,7 @@ static int visit_all(const struct sync_options *options, const struct fleet *fle
         int r = visit_target(PASS_REHEARSE, &fleet->targets[i], base, vendored, &allowlists[i]);
 
         if (r < 0) {
-            notice("%s", error_message());
+            error_print();
             refusal = r;
         }
     }

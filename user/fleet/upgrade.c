@@ -42,7 +42,7 @@ int upgrade_report(const struct pins *pins)
         if (r <= 0)
             version_choice_start(&choice, r < 0 ? "?" : "-");
         if (r < 0) {
-            notice("%s", error_message());
+            error_print();
             failures++;
         }
         printf(ROW, pin->tool, pin->value, choice.eligible, choice.newest);

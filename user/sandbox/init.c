@@ -91,7 +91,7 @@ static _Noreturn void become_command(const struct state *state, int to_init)
     const struct init_plan *plan = state->plan;
 
     if (confine_command(state, to_init) < 0) {
-        notice("%s", error_message());
+        error_print();
         _exit(STATUS_NO_SANDBOX);
     }
     child_restore_signals(&plan->signals);

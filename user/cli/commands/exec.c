@@ -15,7 +15,7 @@ static int execute(const struct arguments *arguments)
     if (workload_find_account(option_value(arguments, "user"), &account) < 0 ||
         workload_enter(&account, NULL, 0) < 0 ||
         (option_given(arguments, "strict") && syscalls_restrict(SYSCALLS_SANDBOX) < 0)) {
-        notice("%s", error_message());
+        error_print();
         return STATUS_NO_SANDBOX;
     }
     child_execute(arguments->operands, environ);

@@ -143,7 +143,7 @@ static int run(const struct arguments *arguments)
     sources.rules = option_list(arguments, "allow", &sources.rule_count);
     sources.use_default_file = !sources.rule_count && !sources.workspace;
     if ((r = policy_load(&sources, stderr, &policy)) < 0)
-        return r == -EINVAL ? STATUS_USAGE : command_failed(r);
+        return command_failed(r);
     return answer(policy, &question);
 }
 

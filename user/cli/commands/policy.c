@@ -15,8 +15,6 @@ static int load(const struct arguments *arguments, struct policy **policy)
     };
     int r = policy_load(&sources, stderr, policy);
 
-    if (r == -EINVAL)
-        return STATUS_USAGE;
     return r < 0 ? command_failed(r) : STATUS_SUCCESS;
 }
 

@@ -110,7 +110,7 @@ static void explain_state(const struct paths *paths)
     if (r == -ECONNREFUSED)
         printf("weir is not running, so nothing is resolved, relayed or logged now.\n\n");
     else if (r < 0)
-        notice("%s", error_message());
+        error_print();
     else if (json_is_true(json_object_get(status, "cut")))
         printf("Everything is refused now: %s.\n\n", reason_advice(REASON_CUT));
 }
