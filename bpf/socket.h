@@ -49,24 +49,41 @@ INLINE int is_present_syn(struct bpf_sock *socket, const struct packet *packet)
     return tcp && is_connecting(socket) && tcp->snd_una == bpf_ntohl(packet->transport.sequence);
 }
 
-/*
- * Linux adds the index of the segment size to a SYN cookie, so the cookie is also good for a
- * sequence number that is higher by up to that index (check_tcp_syn_cookie). If the stream's first
- * bytes are lost, the server then reads it without them. Its table has had up to eight sizes.
- */
-#define COOKIE_SLACK 8
+INLINE int has_peer(const struct bpf_sock *socket, const struct packet *packet)
+{
+    const __u32 *words = WORDS(&packet->destination);
 
-/* Whether a later segment is of the socket's present connection, and may leave it yet. */
+    if (!packet->is_ipv6)
+        return socket->dst_ip4 == words[3];
+    return !((socket->dst_ip6[0] ^ words[0]) | (socket->dst_ip6[1] ^ words[1]) |
+             (socket->dst_ip6[2] ^ words[2]) | (socket->dst_ip6[3] ^ words[3]));
+}
+
+/*
+ * Linux adds an index of the segment size, from 0 to 3, to a SYN cookie. So the cookie is also good
+ * for a sequence number that is higher by as much (check_tcp_syn_cookie), and if the stream's first
+ * bytes are lost, the server reads it without them.
+ */
+#define COOKIE_SLACK 3
+
+/*
+ * Whether a later segment is of the socket's present connection, and may leave it yet. The cgroup
+ * sees a packet after NAT, so only TC can compare its address.
+ */
 INLINE int is_timely(struct bpf_sock *socket, const struct weir_flow *flow,
-                     const struct packet *packet)
+                     const struct packet *packet, int is_tc)
 {
     if (is_probe(socket) || (packet->transport.flags & TCP_RST && !packet_payload_size(packet)))
         return 1;
+    if (!is_connected(socket) || (is_tc && !has_peer(socket, packet)))
+        return 0;
 
-    const struct bpf_tcp_sock *tcp = bpf_tcp_sock(socket);
     __u32 start = bpf_ntohl(packet->transport.sequence) - flow->first_sequence;
 
-    if (!tcp || !is_connected(socket) || tcp->rcv_nxt != bpf_ntohl(packet->transport.acknowledged))
-        return 0;
-    return start == 0 || start >= COOKIE_SLACK || tcp->snd_una != flow->first_sequence;
+    if (start == 0 || start > COOKIE_SLACK)
+        return 1;
+
+    const struct bpf_tcp_sock *tcp = bpf_tcp_sock(socket);
+
+    return tcp && tcp->snd_una != flow->first_sequence;
 }

@@ -244,7 +244,8 @@ INLINE int judge_claimed(struct __sk_buff *skb, struct weir_flow *flow, struct p
 
     if (reason)
         return reason;
-    if (flow->state == FLOW_GATED && !packet_is_syn(packet) && !is_timely(socket, flow, packet))
+    if (flow->state == FLOW_GATED && !packet_is_syn(packet) &&
+        !is_timely(socket, flow, packet, is_tc))
         return GATE_WAIT;
     FORGET();
     return result == GATE_READ ? gate_client(skb, flow, packet, is_tc) : result;

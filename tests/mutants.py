@@ -125,8 +125,8 @@ MUTANTS = [
     Mutant(
         "G2",
         "bpf/socket.h",
-        "|| tcp->rcv_nxt != bpf_ntohl(packet->transport.acknowledged)",
-        "",
+        "is_tc && !has_peer(socket, packet)",
+        "is_tc && !packet",
         "test_owner.py::test_a_delayed_segment_leaves_only_while_its_connection_lasts[moves]",
     ),
     Mutant(
@@ -139,8 +139,8 @@ MUTANTS = [
     Mutant(
         "G2",
         "bpf/socket.h",
-        "#define COOKIE_SLACK 8",
         "#define COOKIE_SLACK 3",
+        "#define COOKIE_SLACK 2",
         "test_owner.py::test_a_server_that_sends_syn_cookies_reads_the_stream_from_its_start[3]",
     ),
     Mutant(
