@@ -140,8 +140,7 @@ GLOBAL int is_number_in_use(struct weir_flow *flow)
     return 0;
 }
 
-/* Returns the place of the flow's number, or else one that is free at `now`, or a negated reason.
- */
+/* Returns the flow's place, or else one that is free at `now`, or a negated reason. */
 GLOBAL int unanswered_place(struct weir_unanswered *bucket, struct weir_flow *flow, __u32 now)
 {
     if (!bucket || !flow)
