@@ -58,15 +58,18 @@ def choose(experiment: Experiment, arguments: argparse.Namespace) -> dict[str, K
 def take_turns(lab: Lab, experiment: Experiment, kinds: dict[str, Kind], rounds: int) -> Samples:
     samples: Samples = {}
     chance = random.Random(0)
-    with contextlib.ExitStack() as stack:
-        turns = {
-            name: stack.enter_context(experiment.prepare(lab, kind)) for name, kind in kinds.items()
-        }
-        for _ in range(rounds):
-            # So that nobody always pays for what the same neighbour left behind.
-            for name in chance.sample(list(turns), len(turns)):
-                for row, value in turns[name]().items():
-                    samples.setdefault(row, {each: [] for each in turns})[name].append(value)
+    step = experiment.rounds_per_sandbox or rounds
+    for done in range(0, rounds, step):
+        with contextlib.ExitStack() as stack:
+            turns = {
+                name: stack.enter_context(experiment.prepare(lab, kind))
+                for name, kind in kinds.items()
+            }
+            for _ in range(min(step, rounds - done)):
+                # So that nobody always pays for what the same neighbour left behind.
+                for name in chance.sample(list(turns), len(turns)):
+                    for row, value in turns[name]().items():
+                        samples.setdefault(row, {each: [] for each in turns})[name].append(value)
     return samples
 
 

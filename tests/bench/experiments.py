@@ -51,16 +51,22 @@ class Experiment:
     prepare: Callable[[Lab, Kind], contextlib.AbstractContextManager[Turn]]
     rounds: int
     contenders: list[str]
+    rounds_per_sandbox: int | None
 
 
 EXPERIMENTS: dict[str, Experiment] = {}
 Preparation = Callable[[Lab, Kind], Iterator[Turn]]
 
 
-def experiment(rounds: int, contenders: str = "") -> Callable[[Preparation], None]:
+def experiment(
+    rounds: int, contenders: str = "", rounds_per_sandbox: int | None = None
+) -> Callable[[Preparation], None]:
     def register(prepare: Preparation) -> None:
         EXPERIMENTS[prepare.__name__.replace("_", "-")] = Experiment(
-            contextlib.contextmanager(prepare), rounds, contenders.split() or list(CARRIERS)
+            contextlib.contextmanager(prepare),
+            rounds,
+            contenders.split() or list(CARRIERS),
+            rounds_per_sandbox,
         )
 
     return register
@@ -104,7 +110,8 @@ def cpu(lab: Lab, kind: Kind) -> Iterator[Turn]:
         yield turn
 
 
-@experiment(rounds=101, contenders=WITH_CONTROLS)
+# A sandbox stays lucky or unlucky by a percent or two, however many rounds it gets.
+@experiment(rounds=161, contenders=WITH_CONTROLS, rounds_per_sandbox=7)
 def connections(lab: Lab, kind: Kind) -> Iterator[Turn]:
     with kind(lab, FEW_RULES) as contender:
         enforces = kind not in (Contender, peers.EmptyHooks)
