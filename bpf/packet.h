@@ -10,6 +10,7 @@
 
 #include "bpf/maps.h"
 
+#define SOCKET_FAMILY_IPV4 2
 #define SOCKET_STREAM 1
 #define SOCKET_DATAGRAM 2
 

@@ -49,12 +49,13 @@ INLINE int is_present_syn(struct bpf_sock *socket, const struct packet *packet)
     return tcp && is_connecting(socket) && tcp->snd_una == bpf_ntohl(packet->transport.sequence);
 }
 
+/* A socket that has changed between IPv4 and IPv6 keeps its old peer in the other field. */
 INLINE int has_peer(const struct bpf_sock *socket, const struct packet *packet)
 {
     const __u32 *words = WORDS(&packet->destination);
 
-    if (!packet->is_ipv6)
-        return socket->dst_ip4 == words[3];
+    if (socket->family == SOCKET_FAMILY_IPV4)
+        return !packet->is_ipv6 && socket->dst_ip4 == words[3];
     return !((socket->dst_ip6[0] ^ words[0]) | (socket->dst_ip6[1] ^ words[1]) |
              (socket->dst_ip6[2] ^ words[2]) | (socket->dst_ip6[3] ^ words[3]));
 }
@@ -68,7 +69,7 @@ INLINE int has_peer(const struct bpf_sock *socket, const struct packet *packet)
 
 /*
  * Whether a later segment is of the socket's present connection, and may leave it yet. The cgroup
- * sees a packet after NAT, so only TC can compare its address.
+ * hook comes before the wait for ARP, and has to work through NAT, so only TC compares the address.
  */
 INLINE int is_timely(struct bpf_sock *socket, const struct weir_flow *flow,
                      const struct packet *packet, int is_tc)

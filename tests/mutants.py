@@ -132,6 +132,13 @@ MUTANTS = [
     Mutant(
         "G2",
         "bpf/socket.h",
+        "socket->family == SOCKET_FAMILY_IPV4",
+        "!packet->is_ipv6",
+        "test_owner.py::test_a_delayed_ipv4_segment_does_not_follow_its_socket_to_ipv6[moves]",
+    ),
+    Mutant(
+        "G2",
+        "bpf/socket.h",
         "&& tcp->snd_una == bpf_ntohl(packet->transport.sequence)",
         "&& packet",
         "test_owner.py::test_a_delayed_syn_does_not_leave_beside_the_next_one",

@@ -18,6 +18,7 @@ SERVER_HELLO = bytes([22, 3, 3, 0, 42, 2, 0, 0, 38, 3, 3]) + bytes(36)
 FORBIDDEN = client_hello("unlisted.example")
 HEAD = 46
 PORT = 20000
+UNROUTED = "203.0.113.254"
 IP_MINTTL = 21
 NEIGHBOUR = User("neighbour", 4001)
 
@@ -52,11 +53,11 @@ def choose_number(client, number):
         client.setsockopt(socket.IPPROTO_TCP, option, value)
 
 
-def neighbour_socket(box):
+def neighbour_socket(box, family=socket.AF_INET):
     """A socket of another cgroup meets no hook when it connects."""
     own, box.cgroup = box.cgroup, box.cgroup.parent / "neighbour"
     box.cgroup.mkdir()
-    client = box.socket(user=NEIGHBOUR)
+    client = box.socket(family, user=NEIGHBOUR)
     box.cgroup = own
     return client
 
@@ -170,6 +171,26 @@ def test_a_delayed_segment_leaves_only_while_its_connection_lasts(plain_scene, f
             client.connect(client.getsockname())  # To itself, where TC does not see it.
         release()
         assert wire.payload(source_port=PORT)[:HEAD] == (hello[:HEAD] if fate == "stays" else b"")
+
+
+@pytest.mark.parametrize("moves", [False, True], ids=["stays", "moves"])
+def test_a_delayed_ipv4_segment_does_not_follow_its_socket_to_ipv6(plain_scene, moves):
+    box, server, head = plain_scene.box, plain_scene.server, plain_scene.hello[:HEAD]
+    box.run("ip", "route", "add", "unreachable", UNROUTED, user=ROOT)
+    wire = box.watch()
+    with neighbour_socket(box, socket.AF_INET6) as client:
+        client.bind(("::", PORT))
+        client.connect((f"::ffff:{server.v4}", 443))
+        with links.delaying(box, server.v4) as release:
+            client.sendall(head)
+            if moves:
+                disconnect(client)
+        if moves:
+            # Only a failed connect() takes the socket back to IPv6. It still names the IPv4 peer.
+            assert client.connect_ex((f"::ffff:{UNROUTED}", 443)) == errno.EHOSTUNREACH
+            client.connect(("::1", PORT))
+        release()
+        assert wire.payload(source_port=PORT)[:HEAD] == (b"" if moves else head)
 
 
 def test_a_delayed_segment_does_not_join_the_stream_of_the_next_socket(scene):
