@@ -52,12 +52,9 @@ INLINE int is_present_syn(struct bpf_sock *socket, const struct packet *packet)
 /* A socket that has changed between IPv4 and IPv6 keeps its old peer in the other field. */
 INLINE int has_peer(const struct bpf_sock *socket, const struct packet *packet)
 {
-    const __u32 *words = WORDS(&packet->destination);
-
     if (socket->family == SOCKET_FAMILY_IPV4)
-        return !packet->is_ipv6 && socket->dst_ip4 == words[3];
-    return !((socket->dst_ip6[0] ^ words[0]) | (socket->dst_ip6[1] ^ words[1]) |
-             (socket->dst_ip6[2] ^ words[2]) | (socket->dst_ip6[3] ^ words[3]));
+        return !packet->is_ipv6 && socket->dst_ip4 == WORDS(&packet->destination)[3];
+    return address_equal((const struct weir_address *)socket->dst_ip6, &packet->destination);
 }
 
 /*
